@@ -1,0 +1,1 @@
+"""Everything on disk: audio, features, tables, taxonomies, data sets, shards and checkpoints."""

@@ -1,0 +1,70 @@
+"""Checkpoints: a tree of arrays and a JSON header that says how to use it. The only module that knows orbax."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import serialization
+from orbax.checkpoint import v1 as ocp
+
+from data_pipeline import files, progress
+from data_pipeline.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    state: Any
+    header: dict[str, Any]
+
+
+def steps(folder: Path) -> list[int]:
+    """The steps saved in a folder, oldest first. Unfinished saves have other names."""
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def save(folder: Path, step: int, state: Any, header: Mapping[str, Any], *, keep: int) -> None:
+    """Saves a step, replacing any earlier save of it, and deletes all but the latest `keep`."""
+    contents = {
+        "state": serialization.to_state_dict(jax.device_get(state)),  # On the host, it loads on any device count.
+        "header": {"format_version": FORMAT_VERSION, **header},
+    }
+    policy = ocp.training.preservation_policies.LatestN(keep)
+    with ocp.training.Checkpointer(folder.resolve(), preservation_policy=policy, cleanup_tmp_directories=True) as saver:
+        saver.save_checkpointables(step, contents, force=True, overwrite=True)
+
+
+def load(folder: Path, like: Any = None) -> Checkpoint:
+    """Loads the latest step that can be read.
+
+    Args:
+        folder: Where `save` wrote.
+        like: A tree whose types and shapes the state must have. Without it, the state is nested dictionaries.
+    """
+    for step in reversed(steps(folder)):
+        path = (folder / str(step)).resolve()
+        try:
+            header = ocp.load_checkpointables(path, {"header": None})["header"]
+            files.require_version(header, FORMAT_VERSION, path)
+            state = ocp.load_checkpointables(path, {"state": None})["state"]
+        except InputError:
+            raise
+        except Exception:  # orbax raises a different type for each missing or cut file.
+            progress.say(f"{path} is damaged; looking for an earlier checkpoint.")
+            continue
+        return Checkpoint(step, state if like is None else _fit(state, like, path), header)
+    raise InputError(f"{folder} holds no readable checkpoint. Train in a new --workdir.")
+
+
+def _fit(state: Any, like: Any, path: Path) -> Any:
+    """Gives a loaded state the types of `like`. orbax itself would accept arrays of another shape."""
+    found, wanted = (
+        [(keys, np.shape(leaf)) for keys, leaf in jax.tree.leaves_with_path(tree)]
+        for tree in (state, serialization.to_state_dict(like))
+    )
+    if found != wanted:
+        raise InputError(f"{path} belongs to a different model. Train in a new --workdir.")
+    return serialization.from_state_dict(like, state)

@@ -1,0 +1,1 @@
+"""Data sets: one module each, which lists its recordings and their labels."""

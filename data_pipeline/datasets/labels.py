@@ -1,0 +1,85 @@
+"""A split's labels as arrays."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from data_pipeline.datasets.recordings import Recording, Split
+from data_pipeline.errors import InputError
+from data_pipeline.taxonomy import Taxonomy
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labels:
+    """Which clips of one split carry which classes."""
+
+    split: Split
+    classes: tuple[str, ...]
+    annotated: int  # So many classes come from the data set. The rest are their parents.
+    clips: np.ndarray  # [clips], indices among all the recordings.
+    groups: np.ndarray  # [clips], equal for clips of one original recording.
+    carried: np.ndarray  # [clips, classes], bool.
+
+    def members(self) -> list[np.ndarray]:
+        """For each class, the clips that carry it."""
+        return [np.flatnonzero(column) for column in self.carried.T]
+
+    def require(self, *, classes: int, recordings_per_class: int, purpose: str) -> None:
+        """Refuses a split that is too small. `purpose` names what needs it and the flags that would shrink that."""
+        if self.annotated < classes:
+            raise InputError(
+                f"The {self.split} split has {self.annotated} classes, but {classes} are needed for {purpose}. "
+                "Add classes, or ask for fewer."
+            )
+        for name, members in zip(self.classes, self.members(), strict=True):
+            if (found := len(np.unique(self.groups[members]))) < recordings_per_class:
+                raise InputError(
+                    f"The {self.split} class {name!r} has clips from {found} recordings, but {recordings_per_class} "
+                    f"are needed for {purpose}. Add clips, or ask for fewer."
+                )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Hierarchy:
+    """The taxonomy among the training classes."""
+
+    parents: np.ndarray  # [classes, classes], True where the column is a parent of the row.
+    distances: np.ndarray  # [classes, classes], in edges.
+
+
+def of_split(recordings: Sequence[Recording], split: Split) -> Labels:
+    """The labels as the data set gives them."""
+    clips = [index for index, recording in enumerate(recordings) if recording.split == split]
+    classes = sorted({label for clip in clips for label in recordings[clip].labels})
+    columns = {label: column for column, label in enumerate(classes)}
+    carried = np.zeros((len(clips), len(classes)), bool)
+    for row, clip in enumerate(clips):
+        carried[row, [columns[label] for label in recordings[clip].labels]] = True
+    groups = np.unique([recordings[clip].group for clip in clips], return_inverse=True)[1]
+    return Labels(split, tuple(classes), len(classes), np.array(clips, int), groups, carried)
+
+
+def for_training(
+    recordings: Sequence[Recording], taxonomy: Taxonomy, nodes: Mapping[str, str]
+) -> tuple[Labels, Hierarchy]:
+    """Each training clip's labels and their parents, leaving out parents that are validation or test classes.
+
+    Args:
+        recordings: Those of every split.
+        taxonomy: Must hold every label.
+        nodes: The taxonomy's id for each label that is not itself one.
+    """
+    node_of = {label: nodes.get(label, label) for recording in recordings for label in recording.labels}
+    for label, node in node_of.items():
+        if node not in taxonomy.parents:
+            raise InputError(f"{taxonomy.origin}: unknown label {label!r} (id {node}). Add it, or check --ontology.")
+    held_out = {node_of[label] for recording in recordings if recording.split != "train" for label in recording.labels}
+    given = of_split(recordings, "train")
+    own = [node_of[label] for label in given.classes]
+    added = sorted({parent for node in own for parent in taxonomy.parents[node]} - held_out - set(own))
+    parents = taxonomy.parent_matrix(own + added).reshape(len(own + added), len(own + added))
+    carried = np.pad(given.carried, ((0, 0), (0, len(added))))
+    carried |= carried.astype(np.float32) @ parents > 0
+    labels = dataclasses.replace(given, classes=(*given.classes, *added), carried=carried)
+    return labels, Hierarchy(parents, taxonomy.distance_matrix(own + added))

@@ -1,0 +1,30 @@
+"""What every data set is made of."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal, Self
+
+Split = Literal["train", "validation", "test"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recording:
+    """One sound file of a data set."""
+
+    name: str  # Its path below the data set's folder.
+    split: Split
+    group: str  # Clips cut from one original share a group, and never meet across an episode.
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields | {"labels": tuple(fields["labels"])})
+
+
+@dataclasses.dataclass(frozen=True)
+class Catalogue:
+    """A data set's recordings, before any audio is read."""
+
+    name: str
+    folder: Path
+    recordings: tuple[Recording, ...]

@@ -1,0 +1,1 @@
+"""Spectrograms on disk, and the pipeline that feeds them to training."""

@@ -1,0 +1,108 @@
+"""Random access to a prepared data set of any size.
+
+A prepared folder holds `manifest.json`, the shards, and `frames.f16`: all their frames as one table. The table is
+mapped into memory, so that a step gathers its crops in one array operation and only what is read takes memory.
+"""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from data_pipeline import files, parallel
+from data_pipeline.audio import normalisation
+from data_pipeline.audio.frontend import Frontend
+from data_pipeline.datasets.recordings import Catalogue, Recording, Split
+from data_pipeline.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Store:
+    folder: Path
+    frontend: Frontend
+    normalisation: normalisation.Normalisation  # From the training split alone.
+    recordings: tuple[Recording, ...]
+    lengths: np.ndarray  # [recordings], in frames.
+    offsets: np.ndarray  # [recordings], each one's first row of the table.
+    loudest_frames: np.ndarray  # [recordings]
+    table: np.ndarray  # [frames, mels], float16.
+
+    def split(self, name: Split) -> np.ndarray:
+        """The indices of a split's recordings."""
+        return np.flatnonzero([recording.split == name for recording in self.recordings])
+
+    def features(self, recording: int) -> np.ndarray:
+        """A view of one recording's [frames, mels]."""
+        return self.table[self.offsets[recording] :][: self.lengths[recording]]
+
+    def gather(self, recordings: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """[crops, length, mels] for [crops] recordings and [crops, length] frames. A short recording repeats."""
+        return self.table.take(self.offsets[recordings, None] + frames % self.lengths[recordings, None], axis=0)
+
+
+def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
+    """Opens the shards of exactly this audio, these labels and this frontend, and writes them first if need be."""
+    if data_dir.resolve().is_relative_to(catalogue.folder.resolve()):
+        raise InputError(f"--data_dir: {data_dir} is inside the audio folder {catalogue.folder}. Choose another place.")
+    header = {
+        "format_version": FORMAT_VERSION,
+        "frontend": dataclasses.asdict(frontend),
+        "recordings": [dataclasses.asdict(recording) for recording in catalogue.recordings],
+    }
+    paths = (catalogue.folder / recording.name for recording in catalogue.recordings)
+    key = files.fingerprint([header, list(parallel.ordered_map(files.file_digest, paths))])
+    folder = location(data_dir, f"{catalogue.name}-{key}")
+    with files.building(folder) as partial:
+        if partial:
+            from data_pipeline.shards import writing
+
+            shards, summaries = writing.write(catalogue, frontend, partial)
+            total = np.zeros((3, frontend.mels))
+            for recording, summary in zip(catalogue.recordings, summaries, strict=True):
+                if recording.split == "train":
+                    total += summary.moments
+            measured = {
+                "shards": shards.relative_to(partial).as_posix(),
+                "normalisation": [values.tolist() for values in normalisation.from_moments(total)],
+                "lengths": [summary.frames for summary in summaries],
+                "loudest_frames": [summary.loudest_frame for summary in summaries],
+            }
+            files.write_json(partial / "manifest.json", header | measured)
+            _unpack(shards, partial / "frames.f16")
+    return load(folder)
+
+
+def location(data_dir: Path, name: str) -> Path:
+    return data_dir / "shards" / name
+
+
+def load(folder: Path) -> Store:
+    """Opens a prepared folder."""
+    manifest = files.read_json(folder / "manifest.json")
+    files.require_version(manifest, FORMAT_VERSION, folder)
+    frontend = Frontend(**manifest["frontend"])
+    lengths = np.array(manifest["lengths"])
+    shape = (int(lengths.sum()), frontend.mels)
+    table = folder / "frames.f16"
+    if not table.is_file() or table.stat().st_size != 2 * shape[0] * shape[1]:
+        _unpack(folder / manifest["shards"], table)
+    return Store(
+        folder=folder,
+        frontend=frontend,
+        normalisation=normalisation.Normalisation(*np.array(manifest["normalisation"], np.float32)),
+        recordings=tuple(Recording.from_json(fields) for fields in manifest["recordings"]),
+        lengths=lengths,
+        offsets=np.cumsum(lengths) - lengths,
+        loudest_frames=np.array(manifest["loudest_frames"]),
+        table=np.asarray(np.memmap(table, "<f2", "r", shape=shape)),
+    )
+
+
+def _unpack(shards: Path, table: Path) -> None:
+    from data_pipeline.shards import writing
+
+    with files.replacing(table) as partial, partial.open("wb") as file:
+        for features in writing.read(shards):
+            file.write(features.tobytes())

@@ -1,0 +1,1 @@
+"""The commands, and the training loop that they share."""

@@ -1,0 +1,91 @@
+"""What every command shares: flags made from settings, flagfiles, help, and errors in one line."""
+
+import dataclasses
+import signal
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from absl import flags
+
+from data_pipeline.errors import InputError
+from data_pipeline.settings import Settings
+from experiments import allocator
+
+FLAGFILES = Path(__file__).with_name("flagfiles")
+_DEFINE: dict[type, Callable[..., Any]] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+def parse(arguments: Sequence[str], classes: Sequence[type[Settings]]) -> dict[str, Any]:
+    """The flags that were given, by name. The last value wins, so overrides go after `--flagfile`."""
+    registry = flags.FlagValues()  # Not the global one: commands define the same names.
+    for cls in classes:
+        for field in dataclasses.fields(cls):
+            _DEFINE[type(field.default)](field.name, field.default, field.metadata["description"], flag_values=registry)
+    try:
+        _, *others = registry(["", *map(_with_installed_flagfile, arguments)])
+    except (flags.Error, UnicodeDecodeError) as error:
+        raise InputError(f"{str(error).rstrip('.')}. See --help.") from error
+    if others:  # absl lets a flagfile line without its dashes through to here.
+        raise InputError(f"Unexpected argument {others[0]!r}. Write flags as --name=value.")
+    return {name: registry[name].value for name in registry if registry[name].present}
+
+
+def flagfile(name: str, classes: Sequence[type[Settings]]) -> dict[str, Any]:
+    """The flags of an installed flagfile."""
+    return parse([f"--flagfile={FLAGFILES / name}.cfg"], classes)
+
+
+def run(main: Callable[[dict[str, Any]], int | None], classes: Sequence[type[Settings]], usage: str | None) -> NoReturn:
+    """Calls `main` with the given flags, and exits: 2 for a user's mistake, 128 plus its number for a signal."""
+    if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
+        print(_help(usage or "", classes))
+        sys.exit(0)
+    allocator.keep_freed_memory()
+    try:
+        sys.exit(main(parse(sys.argv[1:], classes)) or 0)
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = (
+            f"{error.filename or 'A file operation failed'}: {error.strerror or error}. Check path, access and space."
+        )
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted. Run the same command to continue.", file=sys.stderr)
+        sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
+    print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(2)
+
+
+def _with_installed_flagfile(argument: str) -> str:
+    """Lets `--flagfile=NAME` mean an installed flagfile."""
+    flag, _, value = argument.partition("=")
+    if flag != "--flagfile" or not value or Path(value).expanduser().exists():
+        return argument
+    for installed in FLAGFILES.glob("*.cfg"):
+        if value in (installed.stem, installed.name, f"experiments/flagfiles/{installed.name}"):
+            return f"--flagfile={installed}"
+    raise InputError(f"--flagfile: {value} does not exist. Check the path, or name one of: {_installed()}.")
+
+
+def _installed() -> str:
+    return ", ".join(sorted(path.stem for path in FLAGFILES.glob("*.cfg")))
+
+
+def _help(usage: str, classes: Sequence[type[Settings]]) -> str:
+    lines = [usage.strip(), ""]
+    for cls in classes:
+        for field in dataclasses.fields(cls):
+            choices = f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
+            lines.append(f"  --{field.name}={field.default}")
+            lines.append(textwrap.indent(textwrap.fill(field.metadata["description"] + choices, 100), " " * 6))
+        lines.append("")
+    lines.append(f"--flagfile=PATH reads flags from a file, and --flagfile=NAME from {FLAGFILES}:")
+    return "\n".join([*lines, textwrap.fill(_installed(), 100)])

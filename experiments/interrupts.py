@@ -1,0 +1,43 @@
+"""Ctrl-C and SIGTERM that wait for a safe moment."""
+
+import contextlib
+import dataclasses
+import signal
+import threading
+from collections.abc import Iterator
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Raised once the work in hand is saved. Its argument is the signal's number."""
+
+
+@dataclasses.dataclass
+class Interrupt:
+    pending: int = 0  # The signal's number.
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[Interrupt]:
+    """Notes a signal for the block to act on, then raises `Interrupted`. A second signal acts at once."""
+    interrupt = Interrupt()
+    on_main_thread = threading.current_thread() is threading.main_thread()  # Only it may handle signals.
+    previous = {number: signal.getsignal(number) for number in _SIGNALS if on_main_thread}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def note(number: int, frame: object) -> None:
+        interrupt.pending = number
+        restore()
+
+    for number in previous:
+        signal.signal(number, note)
+    try:
+        yield interrupt
+    finally:
+        restore()
+    if interrupt.pending:
+        raise Interrupted(interrupt.pending)

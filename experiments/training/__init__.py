@@ -1,0 +1,1 @@
+"""One training loop for both papers. It knows neither."""

@@ -1,0 +1,41 @@
+"""From a training command's flags to the settings of its run."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.errors import InputError
+from data_pipeline.settings import Settings
+from experiments.training import workdirs
+from experiments.training.config import Run
+
+_PATHS = ("source", "ontology", "data_dir")
+_RESULT_NAMES = ("metrics.jsonl", "results.json", "predictions.csv", "settings.json")
+
+
+def resolve(
+    method: str, classes: Sequence[type[Settings]], given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> tuple[Run, dict[str, Any]]:
+    """Checks the flags against the work folder, and returns every setting.
+
+    A given flag comes first. Then, to evaluate, the work folder's settings; to train, `defaults`. Then the classes'.
+    """
+    run = Run.pick(given)
+    if not run.workdir:
+        raise InputError("--workdir is missing. Name a folder for the checkpoints and results.")
+    workdir = Path(run.workdir)
+    if workdir.exists() and not workdir.is_dir():
+        raise InputError(f"--workdir: {workdir} is a file. Name a folder.")
+    saved = workdirs.read(workdir, method) if run.mode == "eval" or workdirs.is_trained(workdir) else None
+    if not (workdir / "settings.json").exists() and (taken := [n for n in _RESULT_NAMES if (workdir / n).exists()]):
+        raise InputError(f"--workdir: {workdir} holds a {taken[0]} that no run here wrote. Use a new folder.")
+    values = {**(saved.settings if saved and run.mode == "eval" else defaults), **given}
+    # Absolute, so that evaluation finds them from any working directory.
+    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in _PATHS if values.get(name)}
+    settings = {name: value for cls in classes for name, value in dataclasses.asdict(cls.pick(values)).items()}
+    if settings["source"] and workdir.resolve().is_relative_to(settings["source"]):
+        raise InputError(f"--workdir: {workdir} is inside the audio folder. Choose another place.")
+    if saved:
+        workdirs.require_same_settings(workdir, saved, settings, classes)
+    return run, settings

@@ -1,0 +1,128 @@
+"""The training loop: steps, validation, early stopping, checkpoints and resuming."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from data_pipeline import checkpoints, progress
+from data_pipeline.errors import InputError
+from data_pipeline.shards import feeding
+from experiments import interrupts
+from experiments.training import devices, logs
+from experiments.training import state as states
+from experiments.training.config import Training
+from experiments.training.task import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """What early stopping remembers."""
+
+    best_score: float | None = None
+    stale: int = 0  # Validations since the best.
+
+    def after(self, score: float) -> "Standing":
+        better = self.best_score is None or score >= self.best_score
+        return Standing(score) if better else Standing(self.best_score, self.stale + 1)
+
+    def exhausted(self, patience: int) -> bool:
+        return 0 < patience <= self.stale
+
+
+def initial_variables(task: Task, seed: int) -> Any:
+    example = task.episode(0).inputs[:1].astype(np.float32)
+    return jax.jit(task.model.init)(jax.random.key(seed), example)
+
+
+def best(workdir: Path, stage: str) -> checkpoints.Checkpoint:
+    """The variables that validated best."""
+    return checkpoints.load(_folder(workdir, stage, "best"))
+
+
+def train(
+    task: Task, config: Training, variables: Any, *, workdir: Path, header: Mapping[str, Any], first_step: int = 0
+) -> None:
+    """Trains until `config.steps` or early stopping. A checkpoint in the work folder takes precedence over `variables`.
+
+    Args:
+        task: What to train.
+        config: How.
+        variables: The starting weights.
+        workdir: Receives the logs and `checkpoints/<task.name>/{latest,best}`.
+        header: Saved with each checkpoint: every setting needed to use it.
+        first_step: Added to steps in the logs, so that a later stage continues the count.
+    """
+    latest = _folder(workdir, task.name, "latest")
+    state, standing = _resume(latest, states.initial(variables, config), config)
+    start = int(state.step)
+    if start == config.steps or standing.exhausted(config.patience):
+        return
+    progress.say(f"{'Resuming' if start else 'Starting'} {task.name} at step {start} on {devices.describe()}.")
+    take_step = devices.make_step(task, config)
+    episodes = itertools.chain(feeding.prefetch(task.episode, range(start, config.steps)), [None])
+    episode = next(episodes)
+    with (
+        logs.opened(workdir, task.name, after_step=first_step + start) as log,
+        interrupts.deferred() as interrupt,
+        contextlib.closing(progress.bar(title=task.name, unit="step", total=config.steps, done=start)) as bar,
+    ):
+        for step in range(start + 1, config.steps + 1):
+            assert episode is not None
+            state, measurements = take_step(state, episode)
+            episode = next(episodes)  # While the devices work.
+            values = {name: float(value) for name, value in jax.device_get(measurements).items()}
+            _require_finite(values, step, latest)
+            validating = step % config.validate_every == 0 or step == config.steps
+            if validating:
+                figures = task.validate(jax.device_get(state.averaged)) if task.validate else {}
+                values |= {f"validation_{name}": value for name, value in figures.items()}
+                _require_finite(values, step, latest)
+                standing = standing.after(figures.get(task.criterion, 0.0))
+                if standing.stale == 0:
+                    checkpoints.save(_folder(workdir, task.name, "best"), step, state.averaged, header, keep=1)
+            if validating or step % config.log_every == 0:
+                log(first_step + step, values)
+                bar.set_postfix(loss=values["loss"], best=standing.best_score, refresh=False)
+            bar.update()
+            # Saved last: whatever a kill cuts off above is done again from the checkpoint before.
+            stopping = interrupt.pending
+            if validating or stopping or step % config.checkpoint_every == 0:
+                checkpoints.save(latest, step, state, {**header, "standing": dataclasses.asdict(standing)}, keep=2)
+            if stopping:
+                break
+            if standing.exhausted(config.patience):
+                progress.say(f"Stopped early at step {step}: no better score in {standing.stale} validations.")
+                break
+
+
+def _folder(workdir: Path, stage: str, which: str) -> Path:
+    return workdir / "checkpoints" / stage / which
+
+
+def _resume(latest: Path, fresh: states.State, config: Training) -> tuple[states.State, Standing]:
+    if not checkpoints.steps(latest):
+        return fresh, Standing()
+    step, state, header = checkpoints.load(latest, like=fresh)
+    if step > config.steps:
+        raise InputError(
+            f"{latest} is already at step {step}, past {config.steps}. Raise --steps, or use a new --workdir."
+        )
+    return state, Standing(**header["standing"])
+
+
+def _require_finite(values: Mapping[str, float], step: int, latest: Path) -> None:
+    for name, value in values.items():
+        if not math.isfinite(value):
+            saved = checkpoints.steps(latest)
+            kept = f"The last good checkpoint, of step {saved[-1]}, is kept" if saved else "No checkpoint was saved yet"
+            raise InputError(
+                f"Training stopped: non-finite {name.replace('_', ' ')} ({value}) at step {step}. {kept}. "
+                "Try a lower --learning_rate in a new --workdir."
+            )

@@ -1,0 +1,79 @@
+"""A work folder belongs to one set of settings, one set of data and one process at a time."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from data_pipeline import files
+from data_pipeline.errors import InputError
+from data_pipeline.settings import Settings
+
+FORMAT_VERSION = 1
+_NAME = "settings.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What a work folder was made from."""
+
+    method: str
+    settings: dict[str, Any]
+    data: dict[str, str]  # Fingerprints of the contents that training reads.
+
+
+def read(workdir: Path, method: str) -> Record:
+    if not (workdir / _NAME).is_file():
+        raise InputError(f"--workdir: {workdir} holds no run. Check the path, or train there first.")
+    saved = files.read_json(workdir / _NAME)
+    files.require_version(saved, FORMAT_VERSION, workdir / _NAME)
+    if saved["method"] != method:
+        raise InputError(f"--workdir: {workdir} was made by {saved['method']}, not {method}. Use another folder.")
+    return Record(method, saved["settings"], saved["data"])
+
+
+def is_trained(workdir: Path) -> bool:
+    return any(workdir.glob("checkpoints/*/*/[0-9]*"))
+
+
+def require_same_settings(
+    workdir: Path, saved: Record, settings: Mapping[str, Any], classes: Iterable[type[Settings]]
+) -> None:
+    fixed = [field.name for cls in classes for field in dataclasses.fields(cls) if not field.metadata["free"]]
+    before = {name: saved.settings.get(name, settings[name]) for name in fixed}
+    if changes := [
+        f"--{name} was {before[name]}, now {settings[name]}" for name in fixed if before[name] != settings[name]
+    ]:
+        raise InputError(
+            f"--workdir: {workdir} was trained with different settings ({'; '.join(changes)}). "
+            "Restore them, or use a new folder."
+        )
+
+
+def require_same_data(workdir: Path, saved: Record, data: Mapping[str, str]) -> None:
+    if changes := [name for name in data if saved.data.get(name) != data[name]]:
+        raise InputError(
+            f"--workdir: {workdir} was trained on different data (changed: {', '.join(changes)}). "
+            "Restore the data, or use a new folder."
+        )
+
+
+def claim(workdir: Path, record: Record) -> None:
+    """Records a training run. A folder with no checkpoint yet has nothing to lose, and may change hands."""
+    if is_trained(workdir):
+        require_same_data(workdir, read(workdir, record.method), record.data)
+    files.write_json(workdir / _NAME, {"format_version": FORMAT_VERSION, **dataclasses.asdict(record)})
+
+
+@contextlib.contextmanager
+def locked(workdir: Path) -> Iterator[None]:
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"--workdir: another run is using {workdir}. Wait for it, or use another folder.") from error
+    with lock:
+        yield

@@ -1,0 +1,1 @@
+"""Multi-label few-shot tagging with LaD-ProtoNet (Liang, Phan and Benetos, "Learning from Taxonomy")."""

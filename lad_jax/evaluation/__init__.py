@@ -1,0 +1,1 @@
+"""Scoring a model on classes that it was not trained on."""

@@ -1,0 +1,103 @@
+"""The loss of a whole episode under each schedule. Both reduce to `query_loss`."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from data_pipeline.datasets.labels import Hierarchy
+from lad_jax import losses
+from lad_jax.config import Config
+
+
+class Pool(NamedTuple):
+    """The labels of a pooled episode, in which every clip is a query against all the others."""
+
+    carried: ArrayLike  # [clips, classes], bool.
+    positives: ArrayLike  # [clips, tasks], the classes that each clip carries, padded with -1.
+
+
+class Tasks(NamedTuple):
+    """The labels of one query's tasks. The episode's clips are the query, then each task's support in turn."""
+
+    classes: ArrayLike  # [tasks, ways], with the positive class first.
+    carried: ArrayLike  # [tasks, support, ways], bool.
+
+
+def query_loss(
+    class_distances: jax.Array,
+    classes: jax.Array,
+    positives: jax.Array,
+    *,
+    in_task: jax.Array,
+    where: jax.Array,
+    hierarchy: Hierarchy,
+    config: Config,
+) -> jax.Array:
+    """One query's loss over its tasks (Eq. 7 or 8, with Eq. 10 and 11).
+
+    Args:
+        class_distances: [tasks, ways], from the query to each task's prototypes.
+        classes: [tasks, ways], the class of each prototype.
+        positives: [tasks], each task's positive class.
+        in_task: [tasks, ways], False for prototypes that a task leaves out.
+        where: [tasks], False for padding.
+        hierarchy: Arrays over all classes.
+        config: Gives `beta` and `label_dependent`.
+    """
+
+    def one_task(distances: jax.Array, edges: jax.Array, included: jax.Array) -> jax.Array:
+        return losses.task_loss(distances, losses.ti_targets(edges, config.beta, where=included), where=included)
+
+    edges = jnp.asarray(hierarchy.distances)[positives[:, None], classes]
+    task_losses = jax.vmap(one_task)(class_distances, edges, in_task)
+    if not config.label_dependent:
+        return losses.independent_loss(task_losses, where=where)
+    parents = jnp.asarray(hierarchy.parents)[positives[:, None], positives]
+    return losses.label_dependent_loss(task_losses, parents, where=where)
+
+
+def per_query_loss(embeddings: jax.Array, tasks: Tasks, *, hierarchy: Hierarchy, config: Config) -> jax.Array:
+    """The paper's schedule: the loss of the first of [1 + tasks * support, features] embeddings."""
+    classes, carried = map(jnp.asarray, tasks)
+    centres = jax.vmap(losses.prototypes)(embeddings[1:].reshape(*carried.shape[:2], -1), carried)
+    return query_loss(
+        losses.distances(embeddings[0], centres),
+        classes,
+        classes[:, 0],
+        in_task=carried.any(axis=1),
+        where=jnp.ones(len(classes), bool),
+        hierarchy=hierarchy,
+        config=config,
+    )
+
+
+def pooled_loss(embeddings: jax.Array, pool: Pool, *, hierarchy: Hierarchy, config: Config) -> jax.Array:
+    """The mean loss of [clips, features] embeddings, each a query against prototypes of the others.
+
+    A label's task holds that class and every class in the pool that the query lacks. A label that no other clip
+    carries has no prototype, and so no task.
+    """
+    carried, positives = map(jnp.asarray, pool)
+    centres, counts = losses.prototypes(embeddings, carried), carried.sum(axis=0)
+    classes = jnp.arange(len(counts))
+
+    def one_query(query: jax.Array, own: jax.Array, labels: jax.Array) -> jax.Array:
+        # Taking a point out of a mean of n moves the mean straight away from it, by a factor of n / (n - 1).
+        distances = losses.distances(query, centres) * jnp.where(own, counts / jnp.maximum(counts - 1, 1), 1.0)
+        in_task = (~own & (counts > 0)) | (classes == jnp.maximum(labels, 0)[:, None])
+        return query_loss(
+            jnp.broadcast_to(distances, in_task.shape),
+            jnp.broadcast_to(classes, in_task.shape),
+            labels,
+            in_task=in_task,
+            where=(labels >= 0) & (counts[labels] > 1),
+            hierarchy=hierarchy,
+            config=config,
+        )
+
+    return jax.vmap(one_query)(embeddings, carried, positives).mean()
+
+
+OBJECTIVES = {"pooled": pooled_loss, "per_query": per_query_loss}

@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data, which is not part of the project."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    """One cache for all tests, in place of the user's."""
+    return tmp_path_factory.mktemp("cache") / "few-shot-sound"
+
+
+@pytest.fixture(scope="session")
+def launch(data_dir):
+    """Starts Python with the project importable, on a number of CPU devices."""
+
+    def start(*arguments, devices=1, cwd=ROOT, path=ROOT):
+        environment = os.environ | {
+            "JAX_COMPILATION_CACHE_DIR": str(data_dir.parent / "compiled"),
+            "JAX_PLATFORMS": "cpu",
+            "PYTHONPATH": str(path),
+            "XDG_CACHE_HOME": str(data_dir.parent),
+            "XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}",
+        }
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, cwd=cwd, **pipes)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def command(launch):
+    """Runs `python -m experiments.NAME`, checks its exit status, and returns its output and its error stream."""
+
+    def run(name, *flags, status=0, **options):
+        process = launch("-m", f"experiments.{name}", *flags, **options)
+        output, errors = process.communicate(timeout=600)
+        assert process.returncode == status, errors
+        assert "Traceback" not in errors
+        return output, errors
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def refusal(command):
+    """Runs a command that must fail with status 2 and a single line, and returns that line."""
+
+    def run(name, *flags):
+        [line] = command(name, *flags, status=2)[1].splitlines()
+        return line
+
+    return run

@@ -1,0 +1,120 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data_pipeline.datasets import esc50
+from experiments.training import workdirs
+
+ROOT = Path(__file__).parents[2]
+SHORT = ("--steps=60", "--log_every=1", "--eval_episodes=100")
+
+
+def losses(workdir):
+    return [json.loads(line)["loss"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def trained(command, tmp_path_factory):
+    """A demo run made by the installed wheel, away from the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    shutil.copytree(ROOT, folder / "copy", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", f"--target={folder / 'site'}"]
+    subprocess.run([sys.executable, "-m", "pip", *install, folder / "copy"], check=True)
+    command("lad_protonet", "--workdir=run", *SHORT, cwd=folder, path=folder / "site")
+    return folder / "run"
+
+
+def test_the_demo_learns_and_reports_every_figure(trained):
+    results = json.loads((trained / "results.json").read_text())
+    assert np.mean(losses(trained)[-5:]) < 0.8 * np.mean(losses(trained)[:5])
+    assert results["accuracy_5way_1shot"]["mean"] > 55  # Chance is about 25.
+    for figures in (results, results["mixtures"]):
+        assert all(0 < figures[name]["ci95"] < 3 < figures[name]["mean"] <= 100 for name in ("map", "auc", "f1"))
+
+
+def test_eval_needs_only_the_work_folder_and_agrees_on_another_device_count(trained, command, tmp_path):
+    shutil.copytree(trained, tmp_path / "moved", ignore=shutil.ignore_patterns("results.json"))
+    command("lad_protonet", "--mode=eval", f"--workdir={tmp_path / 'moved'}", devices=4)
+    assert (tmp_path / "moved" / "results.json").read_text() == (trained / "results.json").read_text()
+
+
+def test_four_devices_give_the_losses_of_one(trained, command, tmp_path):
+    command("lad_protonet", f"--workdir={tmp_path}", *SHORT, "--steps=4", "--seed=0", devices=4)
+    np.testing.assert_allclose(losses(tmp_path), losses(trained)[:4], rtol=1e-3)
+
+
+def test_the_papers_schedule_and_encoder_train(command, tmp_path):
+    paper = ("--schedule=per_query", "--encoder=vgg8", "--radius=0", "--noaugment")
+    small = ("--ways=3", "--shots=1", "--mels=16", "--crop_frames=32", "--steps=2")
+    command("lad_protonet", f"--workdir={tmp_path}", *SHORT, *paper, *small)
+    assert len(losses(tmp_path)) == 2
+    assert json.loads((tmp_path / "results.json").read_text())["auc"]["mean"] > 50
+
+
+def test_prepare_makes_the_shards_that_training_uses(trained, command):
+    folder = Path(command("prepare", "--dataset=demo")[0].strip())
+    assert folder.name == workdirs.read(trained, "lad_protonet").data["recordings"]
+
+
+def test_a_work_folder_refuses_other_settings_other_data_and_a_second_run(trained, refusal, tmp_path):
+    before = (trained / "metrics.jsonl").read_text()
+    assert "--beta was 15.0, now 2.0" in refusal("lad_protonet", f"--workdir={trained}", "--beta=2")
+    assert "--seed was 0, now 1" in refusal("lad_protonet", f"--workdir={trained}", "--mode=eval", "--seed=1")
+    from data_pipeline.datasets import demo
+
+    (tmp_path / "flat.json").write_text(json.dumps([{"id": node} for node in demo.TAXONOMY.parents]))
+    assert "changed: taxonomy" in refusal(
+        "lad_protonet", f"--workdir={trained}", f"--ontology={tmp_path / 'flat.json'}"
+    )
+    with workdirs.locked(trained):
+        assert "another run is using" in refusal("lad_protonet", f"--workdir={trained}")
+    assert (trained / "metrics.jsonl").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--ways=99"], "22 classes, but 99"),
+        (["--shots=99"], "but 100 are needed"),
+        (["--eval_shots=99"], "but 100 are needed"),
+        (["--ways=1"], "--ways must be a finite number, at least 2"),
+        (["--steps=many"], "--steps=many"),
+        (["--stepz=3"], "stepz"),
+        (["steps=3"], "Unexpected argument"),
+        (["--flagfile=absent.cfg"], "absent.cfg does not exist"),
+        (["--dataset=esc50"], "Give --source"),
+        (["--dataset=esc50", "--source=absent"], "absent is not a folder"),
+        (["--dataset=esc50", "--source=tests"], "has no meta/esc50.csv"),
+        (["--source=tests"], "Name the data set with --dataset"),
+        (["--ontology=absent.json"], "absent.json: no such file"),
+        (["--mode=eval"], "holds no run"),
+        (["--workdir="], "--workdir is missing"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_no_work_folder(flags, message, refusal, tmp_path):
+    assert message in refusal("lad_protonet", f"--workdir={tmp_path / 'run'}", *flags)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("category", "message"), [("unicorn", "line 2: unknown label 'unicorn'"), ("Dog", "unknown label 'dog' (id")]
+)
+def test_an_unknown_label_is_named(category, message, refusal, tmp_path):
+    for name, text in {
+        "set/meta/esc50.csv": f"filename,category,src_file\na.wav,{category},1\n",
+        "set/audio/a.wav": "",
+        "ontology.json": json.dumps([{"id": esc50.NODES["cat"]}]),
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    places = [
+        f"--source={tmp_path / 'set'}",
+        f"--ontology={tmp_path / 'ontology.json'}",
+        f"--workdir={tmp_path / 'run'}",
+    ]
+    assert message in refusal("lad_protonet", "--flagfile=lad_esc50", *places)

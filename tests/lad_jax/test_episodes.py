@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_pipeline.errors import InputError
+from lad_jax import episodes
+from lad_jax.config import Config
+
+SEEDS = st.integers(0, 10_000)
+
+
+@given(SEEDS, st.integers(2, 10), st.integers(1, 5))
+def test_a_pool_has_a_fixed_size_and_no_recording_twice(tangled, seed, ways, shots):
+    labels = tangled[0]
+    clips, pool = episodes.Sampler(labels, Config(ways=ways, shots=shots))(np.random.default_rng(seed))
+    assert len(set(labels.groups[clips])) == len(clips) == ways * (shots + 1)
+    for clip, positives in zip(clips, pool.positives, strict=True):
+        assert positives[positives >= 0].tolist() == np.flatnonzero(labels.carried[clip]).tolist()
+
+
+@given(SEEDS)
+def test_a_pool_is_balanced_over_the_annotated_classes(tangled, seed):
+    _, pool = episodes.Sampler(tangled[0], Config(ways=10, shots=1))(np.random.default_rng(seed))
+    assert (pool.carried[:, :10].sum(axis=0) >= 2).all()
+
+
+@given(SEEDS)
+def test_a_query_gets_one_task_a_label_against_classes_that_it_lacks(tangled, seed):
+    labels = tangled[0]
+    clips, tasks = episodes.Sampler(labels, Config(schedule="per_query", ways=4, shots=2))(np.random.default_rng(seed))
+    own = labels.carried[clips[0]]
+    assert tasks.classes[:, 0].tolist() == np.flatnonzero(own).tolist()
+    assert not own[tasks.classes[:, 1:]].any()
+    assert all(len(set(classes)) == 4 for classes in tasks.classes)
+    assert (tasks.carried.sum(axis=1) >= 2).all()
+    assert labels.groups[clips[0]] not in labels.groups[clips[1:]]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (Config(ways=11), "has 10 classes, but 11"),
+        (Config(ways=2, shots=30), "class 'leaf0' has clips from .* but 31"),
+        (Config(schedule="per_query", ways=10, shots=1), "Set --ways to"),
+    ],
+)
+def test_too_few_classes_or_clips_are_refused(tangled, config, message):
+    with pytest.raises(InputError, match=message):
+        episodes.Sampler(tangled[0], config)
