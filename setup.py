@@ -17,17 +17,20 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "array-record>=0.8",  # tensorflow-datasets asks for it on Linux only.
+        "einops>=0.8",
         "filelock>=3.12",
         "flax>=0.12.8",
         "importlib_resources",  # tensorflow-datasets imports it without declaring it.
         "jax>=0.10.2",
         "librosa>=0.11",
+        "matplotlib>=3.8",
         "numpy>=2.0",
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13,<1",  # Its v1 interface moves at 1.0.
         "platformdirs>=4",
         "pooch>=1.8",
         "pytest>=8",
+        "scikit-learn>=1.5",
         "scipy>=1.13",
         "soundfile>=0.13",
         "soxr>=0.5",
@@ -42,6 +45,6 @@ setup(
         "cuda": ["jax[cuda13]"],
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
-        "dev": ["hypothesis", "mypy", "ruff", "scikit-learn", "setuptools>=70.1"],
+        "dev": ["hypothesis", "mypy", "ruff", "setuptools>=70.1"],
     },
 )

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,13 @@ def require_folder(path: Path, flag: str) -> None:
         raise InputError(f"{flag}: {path} is not a folder. Check the path.")
 
 
+def require_not_input(output: Path, inputs: Iterable[Path], flag: str) -> None:
+    if output.is_dir():
+        raise InputError(f"{flag}: {output} is a folder. Name a file.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{flag}: {output} is also an input, and would be lost. Choose another name.")
+
+
 def require_version(header: Mapping[str, Any], supported: int, path: Path) -> None:
     if (found := header.get("format_version")) != supported:
         raise InputError(f"{path} has format version {found}, and this release reads {supported}. Upgrade to open it.")
@@ -95,3 +102,17 @@ def file_digest(path: Path) -> str:
 def fingerprint(value: Any) -> str:
     """A short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file below a folder, in order, through links too, but none that is hidden (such as macOS's `._` files)."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
+        seen.add(Path(parent).resolve())
+        folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() not in seen)
+        found += [Path(parent, name) for name in names if name[0] != "."]
+    return sorted(found)
+
+
+def _raise(error: OSError) -> None:
+    raise error

@@ -26,9 +26,8 @@ _DEFINE: dict[type, Callable[..., Any]] = {
 def parse(arguments: Sequence[str], classes: Sequence[type[Settings]]) -> dict[str, Any]:
     """The flags that were given, by name. The last value wins, so overrides go after `--flagfile`."""
     registry = flags.FlagValues()  # Not the global one: commands define the same names.
-    for cls in classes:
-        for field in dataclasses.fields(cls):
-            _DEFINE[type(field.default)](field.name, field.default, field.metadata["description"], flag_values=registry)
+    for name, field in {field.name: field for cls in classes for field in dataclasses.fields(cls)}.items():
+        _DEFINE[type(field.default)](name, field.default, field.metadata["description"], flag_values=registry)
     try:
         _, *others = registry(["", *map(_with_installed_flagfile, arguments)])
     except (flags.Error, UnicodeDecodeError) as error:
@@ -43,14 +42,29 @@ def flagfile(name: str, classes: Sequence[type[Settings]]) -> dict[str, Any]:
     return parse([f"--flagfile={FLAGFILES / name}.cfg"], classes)
 
 
-def run(main: Callable[[dict[str, Any]], int | None], classes: Sequence[type[Settings]], usage: str | None) -> NoReturn:
-    """Calls `main` with the given flags, and exits: 2 for a user's mistake, 128 plus its number for a signal."""
+def require(given: dict[str, Any], *names: str) -> None:
+    if missing := [name for name in names if not given.get(name)]:
+        raise InputError(f"--{missing[0]} is missing. See --help.")
+
+
+def run(
+    main: Callable[[dict[str, Any]], int | None],
+    classes: Sequence[type[Settings]],
+    usage: str | None,
+    *,
+    defaults: str = "",
+    also: Sequence[type[Settings]] = (),
+) -> NoReturn:
+    """Calls `main` with the given flags, and exits: 2 for a user's mistake, 128 plus its number for a signal.
+
+    `defaults` names the flagfile whose values help shows. The flags of `also` are accepted, but not listed.
+    """
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
-        print(_help(usage or "", classes))
+        print(_help(usage or "", classes, flagfile(defaults, classes) if defaults else {}))
         sys.exit(0)
     allocator.keep_freed_memory()
     try:
-        sys.exit(main(parse(sys.argv[1:], classes)) or 0)
+        sys.exit(main(parse(sys.argv[1:], [*classes, *also])) or 0)
     except InputError as error:
         message = str(error)
     except OSError as error:
@@ -79,12 +93,12 @@ def _installed() -> str:
     return ", ".join(sorted(path.stem for path in FLAGFILES.glob("*.cfg")))
 
 
-def _help(usage: str, classes: Sequence[type[Settings]]) -> str:
+def _help(usage: str, classes: Sequence[type[Settings]], defaults: dict[str, Any]) -> str:
     lines = [usage.strip(), ""]
     for cls in classes:
         for field in dataclasses.fields(cls):
             choices = f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
-            lines.append(f"  --{field.name}={field.default}")
+            lines.append(f"  --{field.name}={defaults.get(field.name, field.default)}")
             lines.append(textwrap.indent(textwrap.fill(field.metadata["description"] + choices, 100), " " * 6))
         lines.append("")
     lines.append(f"--flagfile=PATH reads flags from a file, and --flagfile=NAME from {FLAGFILES}:")

@@ -1,22 +1,35 @@
 """Writes a data set's shards and prints where they are. Training does this itself when they are missing.
 
     python -m experiments.prepare --dataset=esc50 --source=ESC-50-master
+    python -m experiments.prepare --dataset=dcase --download
 
-To prepare for a run, give that run's flags or flagfile: those that do not affect the shards are ignored.
+The data sets are demo, esc50 and dcase, each with its training command's default frontend. To prepare for another
+run, give that run's flags or flagfile: those that do not affect the shards are ignored.
 """
 
 from typing import Any
 
 from data_pipeline.audio.frontend import Frontend
-from data_pipeline.datasets.sources import Source
+from data_pipeline.datasets.sources import DetectionSource, Source, TaggingSource
+from data_pipeline.errors import InputError
 from data_pipeline.shards import store
-from experiments import cli, lad_protonet
+from experiments import cli, lad_protonet, npl_protonet
 
 
 def main(given: dict[str, Any]) -> None:
-    source = Source.pick(given)
-    print(store.prepare(source.catalogue(), Frontend.pick(given), source.cache).folder)
+    source: Source
+    if (dataset := given.get("dataset", "demo")) == "dcase":
+        given = npl_protonet.defaults(given) | given
+        source = detection = DetectionSource.pick(given)
+        catalogues = [detection.training(), detection.test().without_events()]
+    elif dataset in ("demo", "esc50"):
+        source = tagging = TaggingSource.pick(given)
+        catalogues = [tagging.catalogue()]
+    else:
+        raise InputError(f"--dataset must be one of demo, esc50, dcase; got {dataset!r}.")
+    for catalogue in catalogues:
+        print(store.prepare(catalogue, Frontend.pick(given), source.cache).folder)
 
 
 if __name__ == "__main__":
-    cli.run(main, lad_protonet.SETTINGS, __doc__)
+    cli.run(main, (Source, Frontend), __doc__, also=(*lad_protonet.SETTINGS, *npl_protonet.SETTINGS))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import einops
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -16,7 +17,8 @@ class Vgg8(nn.Module):
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
         x = features[..., None]
         for block, width in enumerate((64, 128, 256, 512)):
-            x = _max_pool(x) if block else x
+            if block:  # On CPUs, pooling by reshaping is faster than reduce_window.
+                x = einops.reduce(_whole_tiles(x, 2, 2), "n (t 2) (f 2) c -> n t f c", "max")
             for layer in range(2):
                 x = _unit(x, width, (3, 3), name=f"block{block}_{layer}", train=train, dtype=self.dtype)
         x = x.mean(axis=2)
@@ -32,11 +34,15 @@ class Compact(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
         common: dict[str, Any] = {"train": train, "dtype": self.dtype}
-        x = _unit(_patches(features, 4, 2), 24, (), name="patches", **common)
+        # On CPUs, a dense layer over tiles is several times faster than a convolution of one channel.
+        x = einops.rearrange(_whole_tiles(features, 4, 2), "n (t a) (f b) -> n t f (a b)", a=4, b=2)
+        x = _unit(x, 24, (), name="patches", **common)
         x = _unit(x, 48, (3, 3), strides=(2, 2), name="local0", **common)
         x = _unit(x, 64, (3, 3), strides=(1, 2), name="local1", **common)
-        x = _unit(x.reshape(*x.shape[:2], -1), 256, (), name="spectrum", **common)
+        local = einops.rearrange(x, "n t f c -> n t (f c)")
+        x = _unit(local, 256, (), name="spectrum", **common)
         x = x + _unit(x, 256, (3,), name="context", **common)
+        x = jnp.concatenate([local, x], axis=-1)  # The earlier features fit the training classes less tightly.
         x = jnp.concatenate([x.mean(axis=1), x.max(axis=1)], axis=-1).astype(jnp.float32)
         # Centred, so that the directions of embeddings spread over the whole sphere.
         return nn.BatchNorm(not train, momentum=0.9, use_bias=False, use_scale=False, name="centre")(x)
@@ -54,17 +60,5 @@ def _unit(
     return nn.relu(nn.BatchNorm(not train, momentum=0.9, dtype=dtype, name=f"{name}_norm")(x))
 
 
-def _tiles(x: jax.Array, frames: int, bands: int) -> jax.Array:
-    """[clips, T, F, ...] to [clips, T // frames, frames, F // bands, bands, ...], dropping what is left over."""
-    rows, columns = x.shape[1] // frames, x.shape[2] // bands
-    return x[:, : rows * frames, : columns * bands].reshape(len(x), rows, frames, columns, bands, *x.shape[3:])
-
-
-def _max_pool(x: jax.Array) -> jax.Array:
-    return _tiles(x, 2, 2).max(axis=(2, 4))  # On CPUs, faster than reduce_window.
-
-
-def _patches(features: jax.Array, frames: int, bands: int) -> jax.Array:
-    """Tiles as channels: on CPUs a dense layer over them is several times faster than a one-channel convolution."""
-    tiles = _tiles(features, frames, bands).swapaxes(2, 3)
-    return tiles.reshape(*tiles.shape[:3], -1)
+def _whole_tiles(x: jax.Array, frames: int, bands: int) -> jax.Array:
+    return x[:, : x.shape[1] // frames * frames, : x.shape[2] // bands * bands]

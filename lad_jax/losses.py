@@ -19,8 +19,9 @@ def prototypes(support: jax.Array, carried: jax.Array) -> jax.Array:
 
 
 def distances(query: jax.Array, centres: jax.Array) -> jax.Array:
-    """The l2 distance from a [features] query to each of [classes, features]."""
-    return jnp.sqrt(jnp.sum(jnp.square(query - centres), axis=-1) + _EPSILON)
+    """The l2 distance from a [features] query to each of [classes, features]. Under `vmap`, one matrix product."""
+    squared = jnp.sum(query**2) - 2 * jnp.matmul(centres, query, precision="highest") + jnp.sum(centres**2, axis=-1)
+    return jnp.sqrt(jnp.maximum(squared, _EPSILON))
 
 
 def log_probabilities(class_distances: jax.Array, *, where: jax.Array) -> jax.Array:

@@ -31,6 +31,10 @@ class Frontend(Settings):
     hop_length: int = setting(320, "Samples between frames; at most fft_length.", minimum=1)
     mels: int = setting(64, "Mel bands, from low_hz to half the sample rate.", minimum=16)
     low_hz: float = setting(30.0, "Lower edge of the lowest mel band.", minimum=0)
+    compression: str = setting("log", "log, or per-channel energy normalisation.", choices=("log", "pcen"))
+    slow_above_hz: int = setting(
+        0, "A recording at a higher rate is slowed to sample_rate, which keeps its ultrasound; 0 for none.", minimum=0
+    )
     power_floor: float = setting(1e-6, "Added to the mel power before the logarithm.", minimum=1e-20)
 
     def __post_init__(self) -> None:
@@ -43,7 +47,15 @@ class Frontend(Settings):
     @property
     def silence(self) -> float:
         """The value of every band in digital silence."""
-        return float(np.log(self.power_floor))
+        return float(np.log(self.power_floor)) if self.compression == "log" else 0.0
+
+    def played_rate(self, file_rate: int) -> int:
+        """The rate at which a recording is taken to run."""
+        return min(self.sample_rate, file_rate) if 0 < self.slow_above_hz < file_rate else file_rate
+
+    def frame_rate(self, file_rate: int) -> float:
+        """Frames for each true second of a recording."""
+        return self.sample_rate / self.hop_length * file_rate / self.played_rate(file_rate)
 
 
 def from_file(path: Path, frontend: Frontend) -> Iterator[np.ndarray]:
@@ -57,8 +69,25 @@ def from_samples(samples: np.ndarray, sample_rate: int, frontend: Frontend) -> n
 
 
 def _spectrogram(stream: Iterable[np.ndarray], sample_rate: int, frontend: Frontend) -> Iterator[np.ndarray]:
-    for power in _mel_power(reading.resample(stream, sample_rate, frontend.sample_rate), frontend):
-        yield np.log(power + np.float32(frontend.power_floor))
+    powers = _mel_power(reading.resample(stream, frontend.played_rate(sample_rate), frontend.sample_rate), frontend)
+    if frontend.compression == "pcen":
+        return _pcen(powers, frontend.sample_rate / frontend.hop_length)
+    return (np.log(power + np.float32(frontend.power_floor)) for power in powers)
+
+
+def _pcen(powers: Iterable[np.ndarray], frame_rate: float) -> Iterator[np.ndarray]:
+    """Per-channel energy normalisation (Wang et al. 2017), at the usual constants for 32-bit integer samples."""
+    import scipy.signal
+
+    gain, bias, root, epsilon, frames = 0.98, 2.0, 0.5, 1e-6, 0.4 * frame_rate
+    rate = (np.sqrt(1 + 4 * frames**2) - 1) / (2 * frames**2)
+    memory = None
+    for power in powers:
+        energy = power.astype(np.float64) * 2.0**62
+        if memory is None:
+            memory = (1 - rate) * energy[:1]  # As if the first frame had always sounded: no onset at the start.
+        smooth, memory = scipy.signal.lfilter([rate], [1, rate - 1], energy, axis=0, zi=memory)
+        yield ((energy / (epsilon + smooth) ** gain + bias) ** root - bias**root).astype(np.float32)
 
 
 def _mel_power(stream: Iterable[np.ndarray], frontend: Frontend) -> Iterator[np.ndarray]:

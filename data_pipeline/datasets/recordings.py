@@ -4,6 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from data_pipeline.annotations.events import Event
+
 Split = Literal["train", "validation", "test"]
 
 
@@ -14,11 +16,12 @@ class Recording:
     name: str  # Its path below the data set's folder.
     split: Split
     group: str  # Clips cut from one original share a group, and never meet across an episode.
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # Of the whole clip.
+    events: tuple[Event, ...] = ()
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"labels": tuple(fields["labels"])})
+        return cls(**fields | {"labels": tuple(fields["labels"]), "events": tuple(Event(*e) for e in fields["events"])})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,3 +31,7 @@ class Catalogue:
     name: str
     folder: Path
     recordings: tuple[Recording, ...]
+
+    def without_events(self) -> "Catalogue":
+        """For the shards of a test set, which are to hold no answers."""
+        return Catalogue(self.name, self.folder, tuple(dataclasses.replace(r, events=()) for r in self.recordings))

@@ -26,6 +26,7 @@ class Store:
     recordings: tuple[Recording, ...]
     lengths: np.ndarray  # [recordings], in frames.
     offsets: np.ndarray  # [recordings], each one's first row of the table.
+    frame_rates: np.ndarray  # [recordings], in frames for each true second.
     loudest_frames: np.ndarray  # [recordings]
     table: np.ndarray  # [frames, mels], float16.
 
@@ -66,6 +67,7 @@ def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
             measured = {
                 "shards": shards.relative_to(partial).as_posix(),
                 "normalisation": [values.tolist() for values in normalisation.from_moments(total)],
+                "sample_rates": [summary.sample_rate for summary in summaries],
                 "lengths": [summary.frames for summary in summaries],
                 "loudest_frames": [summary.loudest_frame for summary in summaries],
             }
@@ -95,6 +97,7 @@ def load(folder: Path) -> Store:
         recordings=tuple(Recording.from_json(fields) for fields in manifest["recordings"]),
         lengths=lengths,
         offsets=np.cumsum(lengths) - lengths,
+        frame_rates=np.array([frontend.frame_rate(rate) for rate in manifest["sample_rates"]]),
         loudest_frames=np.array(manifest["loudest_frames"]),
         table=np.asarray(np.memmap(table, "<f2", "r", shape=shape)),
     )

@@ -15,7 +15,7 @@ import tensorflow_datasets as tfds
 
 from data_pipeline import parallel, progress
 from data_pipeline.audio import frontend as frontends
-from data_pipeline.audio import normalisation
+from data_pipeline.audio import normalisation, reading
 from data_pipeline.datasets.recordings import Catalogue, Recording
 
 SPLIT = "recordings"
@@ -28,6 +28,7 @@ _SPOOL_BYTES = 4 << 20
 class Summary:
     """What one pass over a recording learns."""
 
+    sample_rate: int
     moments: np.ndarray
     frames: int = 0
     loudest_frame: int = 0
@@ -69,7 +70,7 @@ def _extract(
 ) -> tuple[IO[bytes], Summary]:
     """Computes one spectrogram into a buffer that moves to disk if it grows, while it waits for its turn."""
     spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=scratch)  # noqa: SIM115
-    summary = Summary(np.zeros((3, frontend.mels)))
+    summary = Summary(reading.info(source / recording.name).sample_rate, np.zeros((3, frontend.mels)))
     for features in frontends.from_file(source / recording.name, frontend):
         summary.add(features)
         spool.write(features.astype("<f2").tobytes())

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from data_pipeline import files
 from data_pipeline.audio.frontend import Frontend
@@ -87,7 +86,7 @@ def _train(workdir: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
         record = workdirs.Record(_METHOD, dict(settings), {"recordings": store.folder.name, "taxonomy": taxonomy})
         workdirs.claim(workdir, record)
         task = make_task(store, labels, hierarchy, config, training.seed)
-        header = dataclasses.asdict(record) | {"normalisation": np.array(store.normalisation).tolist()}
+        header = record.header(store.normalisation)
         loop.train(task, training, loop.initial_variables(task, training.seed), workdir=workdir, header=header)
         return _evaluate(workdir, store, settings)
 

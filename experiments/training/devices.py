@@ -18,7 +18,7 @@ from flax import linen as nn
 from data_pipeline.shards.feeding import Episode
 from experiments.training import state as states
 from experiments.training.config import Training
-from experiments.training.task import Task
+from experiments.training.task import Update
 
 _AXIS = "devices"
 
@@ -34,7 +34,7 @@ def describe() -> str:
     return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}, {jnp.dtype(compute_dtype()).name}"
 
 
-def make_step(task: Task, config: Training) -> Step:
+def make_step(update: Update, config: Training) -> Step:
     """Compiles on first use, once for each shape of episode. The state given to a step is consumed."""
 
     def device_step(state: states.State, inputs: jax.Array, targets: Any, examples: int) -> tuple[states.State, Any]:
@@ -42,16 +42,16 @@ def make_step(task: Task, config: Training) -> Step:
         step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
         keys = jax.vmap(lambda row: jax.random.split(jax.random.fold_in(step_key, row)))(rows)
         inputs = inputs.astype(jnp.float32)
-        inputs = jax.vmap(task.augment)(keys[:, 0], inputs) if task.augment else inputs
+        inputs = jax.vmap(update.augment)(keys[:, 0], inputs) if update.augment else inputs
 
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
             layers = _EpisodeLayers(rows, examples, keys[:, 1])
             with nn.intercept_methods(layers):
-                outputs, changed = task.model.apply(
+                outputs, changed = update.model.apply(
                     {**state.variables, "params": params}, inputs, train=True, mutable=["batch_stats"]
                 )
             outputs = jax.tree.map(lambda share: jax.lax.all_gather(share, _AXIS, tiled=True)[:examples], outputs)
-            return task.loss(outputs, targets), changed["batch_stats"]
+            return update.loss(outputs, targets), changed["batch_stats"]
 
         (loss, batch_stats), gradients = jax.value_and_grad(loss_of, has_aux=True)(state.variables["params"])
         gradients = jax.lax.pmean(gradients, _AXIS)

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from data_pipeline.datasets.sources import EVALUATION_2022, Source
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
 from experiments.training import workdirs
 from experiments.training.config import Run
 
-_PATHS = ("source", "ontology", "data_dir")
+_PATHS = ("source", "ontology", "data_dir", "test_set")
 _RESULT_NAMES = ("metrics.jsonl", "results.json", "predictions.csv", "settings.json")
 
 
@@ -24,7 +25,7 @@ def resolve(
     run = Run.pick(given)
     if not run.workdir:
         raise InputError("--workdir is missing. Name a folder for the checkpoints and results.")
-    workdir = Path(run.workdir)
+    workdir = Path(run.workdir).expanduser()
     if workdir.exists() and not workdir.is_dir():
         raise InputError(f"--workdir: {workdir} is a file. Name a folder.")
     saved = workdirs.read(workdir, method) if run.mode == "eval" or workdirs.is_trained(workdir) else None
@@ -32,10 +33,16 @@ def resolve(
         raise InputError(f"--workdir: {workdir} holds a {taken[0]} that no run here wrote. Use a new folder.")
     values = {**(saved.settings if saved and run.mode == "eval" else defaults), **given}
     # Absolute, so that evaluation finds them from any working directory.
-    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in _PATHS if values.get(name)}
+    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in _PATHS if _is_path(values.get(name))}
     settings = {name: value for cls in classes for name, value in dataclasses.asdict(cls.pick(values)).items()}
-    if settings["source"] and workdir.resolve().is_relative_to(settings["source"]):
-        raise InputError(f"--workdir: {workdir} is inside the audio folder. Choose another place.")
+    for folder in filter(_is_path, (settings["source"], settings.get("test_set"))):
+        for flag, written in (("--workdir", workdir), ("--data_dir", Source.pick(settings).cache)):
+            if written.resolve().is_relative_to(str(folder)):
+                raise InputError(f"{flag}: {written} is inside the audio folder {folder}. Choose another place.")
     if saved:
         workdirs.require_same_settings(workdir, saved, settings, classes)
-    return run, settings
+    return dataclasses.replace(run, workdir=str(workdir)), settings
+
+
+def _is_path(value: object) -> bool:
+    return bool(value) and value != EVALUATION_2022

@@ -11,24 +11,33 @@ from data_pipeline.shards.feeding import Episode
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Task:
+class Update:
+    """What one step computes.
+
+    Attributes:
+        model: Called as `model(inputs, train=...)`; returns arrays with one row per example. It needs no knowledge
+            of devices: the step makes its `nn.BatchNorm` and `nn.Dropout` layers act on the whole episode.
+        augment: From a key and one example to the model's input.
+        loss: From the model's outputs for the whole episode, and its targets, to a scalar.
+    """
+
+    model: nn.Module
+    augment: Callable[[jax.Array, jax.Array], jax.Array] | None = None
+    loss: Callable[[Any, Any], jax.Array]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Task(Update):
     """A stage of training.
 
     Attributes:
         name: Names the stage's checkpoints and log lines.
-        model: Called as `model(inputs, train=...)`; returns arrays with one row per example. It needs no knowledge
-            of devices: the loop makes its `nn.BatchNorm` and `nn.Dropout` layers act on the whole episode.
-        episode: The data of a step, and of nothing else than the step.
-        augment: From a key and one example to the model's input.
-        loss: From the model's outputs for the whole episode, and its targets, to a scalar.
+        episode: The data of a step, which depends on nothing but the step.
         validate: From variables to named figures.
         criterion: The figure that early stopping maximises.
     """
 
     name: str
-    model: nn.Module
     episode: Callable[[int], Episode]
-    augment: Callable[[jax.Array, jax.Array], jax.Array] | None = None
-    loss: Callable[[Any, Any], jax.Array]
     validate: Callable[[Any], dict[str, float]] | None = None
     criterion: str = ""

@@ -9,6 +9,7 @@ from typing import Any
 import filelock
 
 from data_pipeline import files
+from data_pipeline.audio.normalisation import Normalisation
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
 
@@ -24,6 +25,10 @@ class Record:
     settings: dict[str, Any]
     data: dict[str, str]  # Fingerprints of the contents that training reads.
 
+    def header(self, normalisation: Normalisation) -> dict[str, Any]:
+        """All that a checkpoint needs beside its weights."""
+        return dataclasses.asdict(self) | {"normalisation": [values.tolist() for values in normalisation]}
+
 
 def read(workdir: Path, method: str) -> Record:
     if not (workdir / _NAME).is_file():
@@ -35,8 +40,8 @@ def read(workdir: Path, method: str) -> Record:
     return Record(method, saved["settings"], saved["data"])
 
 
-def is_trained(workdir: Path) -> bool:
-    return any(workdir.glob("checkpoints/*/*/[0-9]*"))
+def is_trained(workdir: Path, stage: str = "*") -> bool:
+    return any(path.name.isdecimal() for path in workdir.glob(f"checkpoints/{stage}/*/*"))
 
 
 def require_same_settings(

@@ -87,3 +87,23 @@ def test_moments_of_pieces_give_the_statistics_of_the_whole():
     total = sum(normalisation.moments(features[a:b]) for a, b in itertools.pairwise([0, 7, 300, 500]))
     normalised = normalisation.from_moments(total)(features)
     np.testing.assert_allclose([normalised.mean(axis=0), normalised.std(axis=0)], [[0, 0], [1, 1]], atol=1e-5)
+
+
+def test_pcen_of_a_file_of_several_blocks_equals_librosas(tmp_path):
+    settings, samples = Frontend(compression="pcen"), noise(600_001) * np.sin(np.arange(600_001) / 3000) ** 2
+    soundfile.write(tmp_path / "a.wav", samples, 16_000, "FLOAT")
+    ours = np.concatenate(list(frontend.from_file(tmp_path / "a.wav", settings)))
+    power = librosa_power(samples * 2.0**31, settings)
+    expected = librosa.pcen(np.concatenate([power[[0] * 2000], power]), sr=16_000, hop_length=320, axis=0)[2000:]
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
+    assert not frontend.from_samples(np.zeros(1000), 16_000, settings).any()
+
+
+def test_slowing_keeps_ultrasound_and_true_times():
+    time_s = np.arange(250_000) / 250_000
+    call = np.sin(2 * np.pi * 70_000 * time_s) * np.exp(-(((time_s - 0.6) / 0.005) ** 2))
+    slowed = Frontend(slow_above_hz=48_000)
+    levels = frontend.from_samples(call, 250_000, slowed).max(axis=1)
+    assert levels.argmax() / slowed.frame_rate(250_000) == pytest.approx(0.6, abs=0.001)
+    assert levels.max() > 0 > slowed.silence + 1 > frontend.from_samples(call, 250_000, Frontend()).max()
+    assert slowed.frame_rate(48_000) == 50

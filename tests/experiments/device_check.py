@@ -10,7 +10,7 @@ from flax import linen as nn
 from data_pipeline.shards.feeding import Episode
 from experiments.training import devices, state
 from experiments.training.config import Training
-from experiments.training.task import Task
+from experiments.training.task import Update
 
 
 class Net(nn.Module):
@@ -34,8 +34,8 @@ def one_step(model, examples, augment=None):
     rng = np.random.default_rng(0)
     episode = Episode(rng.normal(2, 3, (examples, 8, 2)).astype(np.float32), rng.normal(size=(examples, examples)))
     variables = jax.jit(model.init)(jax.random.key(0), episode.inputs)
-    task = Task(name="check", model=model, episode=lambda step: episode, augment=augment, loss=loss)
-    after, measurements = devices.make_step(task, Training())(state.initial(variables, Training()), episode)
+    update = Update(model=model, augment=augment, loss=loss)
+    after, measurements = devices.make_step(update, Training())(state.initial(variables, Training()), episode)
     gradients = jax.tree.map(lambda mean: mean / (1 - 0.9), after.optimiser[0].mu)  # Adam's first moment.
     return episode, variables, (measurements["loss"], gradients, after.variables["batch_stats"])
 

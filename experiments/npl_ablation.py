@@ -1,0 +1,42 @@
+"""Makes the ablation of the negative-based prototypical learning paper (Table 3) and its t-SNE picture.
+
+    python -m experiments.npl_ablation --flagfile=npl_calls --source=Development_Set --workdir=runs/ablation
+
+Each seed pretrains once, in WORKDIR/seedN: an ordinary work folder of npl_protonet, which is reused if it exists.
+The outcome goes to WORKDIR/ablation.md, ablation.json and tsne.png. Run again, it resumes.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from data_pipeline.errors import InputError
+from data_pipeline.settings import Settings, setting
+from experiments import cli, npl_protonet
+from experiments.training import launch
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    workdir: str = setting("", "Folder for the runs and the outcome. Required.")
+    seeds: int = setting(3, "How many seeds, counting up from --seed.", minimum=1)
+
+
+def main(given: dict[str, Any]) -> None:
+    cli.require(given, "workdir")
+    options, first = Options.pick(given), given.get("seed", 0)
+    workdir, runs = Path(options.workdir).expanduser(), {}
+    for seed in range(first, first + options.seeds):
+        own = given | {"seed": seed, "workdir": str(workdir / f"seed{seed}")}
+        run, settings = launch.resolve(npl_protonet.METHOD, npl_protonet.SETTINGS, own, npl_protonet.defaults(given))
+        runs[Path(run.workdir)] = settings
+    if not settings["adapt_steps"]:
+        raise InputError("--adapt_steps is 0, so half the ablation would repeat the other. Raise it, or use npl_s3.")
+
+    from experiments.recipes import npl_ablation  # Late, so that help and mistakes in flags need not wait for JAX.
+
+    print(npl_ablation.run(workdir, runs))
+
+
+if __name__ == "__main__":
+    cli.run(main, (Options, *npl_protonet.SETTINGS), __doc__, defaults="npl_calls")

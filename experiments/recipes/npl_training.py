@@ -1,0 +1,74 @@
+"""The two training stages of negative-based prototypical learning."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from data_pipeline import batching, progress
+from data_pipeline.errors import InputError
+from data_pipeline.shards import feeding
+from data_pipeline.shards.store import Store
+from experiments.training import devices, loop
+from experiments.training.config import Training
+from experiments.training.task import Task
+from npl_jax import augmentation, encoders, episodes, objectives, validation
+from npl_jax.config import Config
+from npl_jax.model import Model, Outputs
+
+PRETRAINING = "pretrain"
+_VALIDATION_DRAWS = 128  # Of a held-out class with its negatives, over all such classes.
+
+
+def stage_name(config: Config) -> str:
+    """The stage whose best checkpoint is the run's model."""
+    return PRETRAINING if config.finetune_loss == "none" else config.finetune_loss
+
+
+def train(store: Store, config: Config, training: Training, *, workdir: Path, header: Mapping[str, Any]) -> None:
+    """Runs, or resumes, pretraining and then any fine-tuning."""
+    task = _task(store, config, training.seed, name=PRETRAINING, objective=objectives.pretraining_loss)
+    loop.train(task, training, loop.initial_variables(task, training.seed), workdir=workdir, header=header)
+    if config.finetune_loss != "none":
+        second = dataclasses.replace(training, steps=config.finetune_steps, learning_rate=config.finetune_learning_rate)
+        task = _task(store, config, training.seed, name=stage_name(config), objective=objectives.finetuning_loss)
+        variables = loop.best(workdir, PRETRAINING).state
+        loop.train(task, second, variables, workdir=workdir, header=header, first_step=training.steps)
+
+
+def _task(
+    store: Store, config: Config, seed: int, *, name: str, objective: Callable[[Outputs, Config], jax.Array]
+) -> Task:
+    classes, held_out = episodes.hold_out(episodes.index_classes(store), config.held_out_classes, config.shots)
+    length = round(config.segment_s * store.frontend.sample_rate / store.frontend.hop_length)
+    if length < encoders.MINIMUM_FRAMES:
+        raise InputError(f"--segment_s gives {length} frames, under {encoders.MINIMUM_FRAMES}. Raise it.")
+    if name == PRETRAINING and len(classes) < config.ways:
+        progress.say(f"Episodes hold all {len(classes)} training classes, which is fewer than --ways={config.ways}.")
+    draw = functools.partial(episodes.draw, frames=store.lengths, shots=config.shots, length=length)
+    model = Model(config.encoder, store.normalisation)
+    encode = jax.jit(lambda variables, segments: model.apply(variables, segments)[0])
+
+    def episode(step: int) -> feeding.Episode:
+        rng = feeding.step_rng(seed, step, stream=name != PRETRAINING)
+        return feeding.Episode(store.gather(*draw(rng, classes, ways=config.ways)), ())
+
+    def validate(variables: Any) -> dict[str, float]:
+        rng, count = np.random.default_rng(0), -(-_VALIDATION_DRAWS // len(held_out))
+        segments = np.concatenate([store.gather(*draw(rng, held_out, ways=len(held_out))) for _ in range(count)])
+        embeddings = batching.apply(functools.partial(encode, jax.device_put(variables)), segments)
+        return {"separation": validation.separation(embeddings, config.shots)}
+
+    return Task(
+        name=name,
+        model=model.clone(dtype=devices.compute_dtype()),
+        episode=episode,
+        augment=augmentation.augment if config.augment else None,
+        loss=lambda outputs, _: objective(outputs, config),
+        validate=validate,
+        criterion="separation",
+    )

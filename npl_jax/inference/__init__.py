@@ -1,0 +1,1 @@
+"""From a recording and its shots to events."""

@@ -1,0 +1,42 @@
+"""The loss of a whole episode in each stage.
+
+An episode's segments come in the order [classes, 2, 2K]: a class's positives, then its negatives.
+"""
+
+import einops
+import jax
+import jax.numpy as jnp
+
+from npl_jax import losses, sampling
+from npl_jax.config import Config
+from npl_jax.model import Outputs
+
+_PROTOTYPICAL = {
+    "none": (losses.ppl, sampling.in_order),  # Without fine-tuning, the loss stays that of pretraining.
+    "npl": (losses.npl, sampling.in_order),
+    "distance_npl": (losses.npl, sampling.by_distance),
+}
+
+
+def pretraining_loss(outputs: Outputs, config: Config) -> jax.Array:
+    """PPL plus SupCon (Section 2.2). For SupCon, each class's negatives are a class of their own."""
+    labels = jnp.arange(len(outputs.projections)) // (2 * config.shots)
+    contrastive = losses.supcon(outputs.projections, labels, temperature=config.temperature)
+    return losses.ppl(sampling.in_order(*_sides(outputs.embeddings, config))) + contrastive
+
+
+def finetuning_loss(outputs: Outputs, config: Config) -> jax.Array:
+    """NPL or distance-based NPL (Section 2.3)."""
+    loss, divide = _PROTOTYPICAL[config.finetune_loss]
+    return loss(divide(*_sides(outputs.embeddings, config)))
+
+
+def adaptation_loss(outputs: Outputs, config: Config) -> jax.Array:
+    """The same loss for one recording. Its "classes" are draws of one class, so each is an episode of its own."""
+    loss, divide = _PROTOTYPICAL[config.finetune_loss]
+    positives, negatives = _sides(outputs.embeddings, config)
+    return jax.vmap(lambda *sides: loss(divide(*sides)))(positives[:, None], negatives[:, None]).mean()
+
+
+def _sides(embeddings: jax.Array, config: Config) -> jax.Array:
+    return einops.rearrange(embeddings, "(c side k) d -> side c k d", side=2, k=2 * config.shots)

@@ -1,0 +1,87 @@
+"""Precision, recall and F-measure, by the rules of the official scorer.
+
+- Reference events that end by the end of the fifth shot are removed. Predictions there stay, and count as false.
+- Predictions are matched to POS events. Those left over are matched to UNK events, and forgiven.
+- A recording with no predictions is charged all its POS events, shots included.
+- Counts are pooled within a subset. Each overall figure is the harmonic mean of the subsets'.
+"""
+
+import collections
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data_pipeline.annotations.events import SHOTS, Event, first_shots
+from data_pipeline.datasets import dcase
+from data_pipeline.datasets.recordings import Catalogue
+from npl_jax.scoring import matching
+
+_FLOOR = 1e-5  # Keeps the harmonic mean defined.
+MEASURES = ("precision", "recall", "f_measure")
+
+
+class Counts(NamedTuple):
+    hits: int
+    false_alarms: int
+    misses: int
+
+    def measures(self) -> dict[str, float]:
+        totals = (self.false_alarms, self.misses, (self.false_alarms + self.misses) / 2)
+        return {
+            name: max(self.hits / max(self.hits + errors, 1), _FLOOR)
+            for name, errors in zip(MEASURES, totals, strict=True)
+        }
+
+
+def count(predictions: Sequence[Event], references: Sequence[Event]) -> Counts:
+    """Scores one recording."""
+    if not predictions:
+        return Counts(0, 0, sum(event.certain for event in references))
+    shots_end_s = first_shots(references)[-1].end_s
+    later = [event for event in references if event.end_s > shots_end_s]
+    predicted, positives = _times(predictions), _times(event for event in later if event.certain)
+    unmatched = predicted[matching.match(predicted, positives) < 0]
+    forgiven = int(np.sum(matching.match(unmatched, _times(event for event in later if not event.certain)) >= 0))
+    hits = len(predicted) - len(unmatched)
+    return Counts(hits, len(unmatched) - forgiven, len(positives) - hits)
+
+
+def can_score(references: Catalogue) -> bool:
+    """False for a set whose tables hold only the shots."""
+    return any(sum(event.certain for event in recording.events) > SHOTS for recording in references.recordings)
+
+
+def score(predictions: Mapping[str, Sequence[Event]], references: Catalogue) -> dict[str, Any]:
+    """`overall`, `subsets` and `files`, in percent, for predictions keyed by the recordings' short names."""
+    by_file, by_subset = {}, collections.defaultdict(list)
+    for name, recording in zip(dcase.short_names(references), references.recordings, strict=True):
+        by_file[name] = count(predictions.get(name, ()), recording.events)
+        by_subset[dcase.subset(references, recording)].append(by_file[name])
+    subsets = {name: Counts(*map(sum, zip(*counts, strict=True))).measures() for name, counts in by_subset.items()}
+    overall = {name: statistics.harmonic_mean([figures[name] for figures in subsets.values()]) for name in MEASURES}
+    return {
+        "overall": _percent(overall),
+        "subsets": {name: _percent(figures) for name, figures in subsets.items()},
+        "files": {name: _percent(counts.measures()) for name, counts in by_file.items()},
+    }
+
+
+def table(scores: Mapping[str, Any]) -> str:
+    sections = {"File": scores["files"], "Subset": scores["subsets"], "": {"Overall": scores["overall"]}}
+    width = max(len(name) for rows in sections.values() for name in rows)
+    lines = []
+    for title, rows in sections.items():
+        lines.append(f"{title:<{width}}  Precision     Recall  F-measure")
+        lines += [f"{name:<{width}}" + "".join(f"{row[m]:11.3f}" for m in MEASURES) for name, row in rows.items()]
+        lines.append("")
+    return "\n".join(lines[:-1])
+
+
+def _times(events: Iterable[Event]) -> np.ndarray:
+    return np.array([event[:2] for event in events], float).reshape(-1, 2)
+
+
+def _percent(figures: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(100 * value, 3) for name, value in figures.items()}

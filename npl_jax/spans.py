@@ -1,0 +1,52 @@
+"""Stretches of a recording as [spans, 2] frame numbers: the first frame, and the one after the last."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from data_pipeline.annotations.events import Event
+
+
+def of_events(events: Iterable[Event], frame_rate: float, frames: int) -> np.ndarray:
+    """The frames that each event touches: at least one. Frame i stands for the times nearest to i / frame_rate."""
+    times = np.array([(event.start_s, event.end_s) for event in events]).reshape(-1, 2)
+    first, last = np.clip(np.round(times * frame_rate).astype(int), 0, frames - 1).T
+    return np.stack([first, last + 1], axis=1)
+
+
+def lengths(spans: np.ndarray) -> np.ndarray:
+    return spans[:, 1] - spans[:, 0]
+
+
+def widen(spans: np.ndarray, margins: np.ndarray | int, frames: int) -> np.ndarray:
+    """Adds frames at both ends of each span, within the recording."""
+    return np.clip(spans + np.reshape(margins, (-1, 1)) * [-1, 1], 0, frames)
+
+
+def with_context(spans: np.ndarray, length: int, frames: int) -> np.ndarray:
+    """Widens short spans so that a piece of this length holds all of one, anywhere among what really surrounds it."""
+    return widen(spans, np.maximum(length - lengths(spans), 0), frames)
+
+
+def gaps(spans: np.ndarray, frames: int) -> np.ndarray:
+    """What the spans, which may overlap, leave of the first `frames` frames."""
+    ordered = np.minimum(spans[np.argsort(spans[:, 0])], frames)
+    between = np.stack([np.append(0, np.maximum.accumulate(ordered[:, 1])), np.append(ordered[:, 0], frames)], axis=1)
+    return between[lengths(between) > 0]
+
+
+def by_length(rng: np.random.Generator, spans: np.ndarray, count: int) -> np.ndarray:
+    """Draws spans so that every frame has the same chance."""
+    return spans[rng.choice(len(spans), count, p=lengths(spans) / lengths(spans).sum())]
+
+
+def evenly(rng: np.random.Generator, spans: np.ndarray, count: int) -> np.ndarray:
+    """Draws spans in random order, repeating none until all have been drawn."""
+    return spans[np.resize(rng.choice(len(spans), min(count, len(spans)), replace=False), count)]
+
+
+def cut(rng: np.random.Generator, spans: np.ndarray, length: int) -> np.ndarray:
+    """[spans, length] frame numbers: a random piece of each span, which is tiled if it is too short."""
+    sizes = lengths(spans)[:, None]
+    offsets = rng.integers(np.where(sizes >= length, sizes - length + 1, sizes))
+    return spans[:, :1] + (offsets + np.arange(length)) % sizes

@@ -1,0 +1,99 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from data_pipeline.datasets import demo_calls
+from experiments import cli, npl_protonet
+from experiments.training import launch
+
+# 7 ways of 2 x 2 x 5 segments do not divide among three devices, nor do the 80 of an adaptation step.
+SHORT = ("--steps=20", "--finetune_steps=10", "--adapt_steps=10", "--ways=7", "--log_every=1")
+
+
+def logged(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def predictions(workdir):
+    return (workdir / "predictions.csv").read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def trained(command, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("npl") / "seed0"
+    command("npl_protonet", f"--workdir={workdir}", *SHORT)
+    return workdir
+
+
+@pytest.fixture
+def validation_set(data_dir):
+    return demo_calls.create(data_dir) / "Validation_Set"
+
+
+def test_the_demo_finds_its_calls_ultrasound_included(trained):
+    results = json.loads((trained / "results.json").read_text())
+    assert min(results["subsets"][name]["f_measure"] for name in ("bats", "birds")) > 60
+    assert [entry["step"] for entry in logged(trained)] == list(range(1, 31))
+    assert [entry["stage"] for entry in logged(trained)] == ["pretrain"] * 20 + ["distance_npl"] * 10
+
+
+def test_the_score_command_agrees_with_the_run(trained, command, refusal, validation_set, tmp_path):
+    flags = f"--predictions={trained / 'predictions.csv'}", f"--references={validation_set}"
+    output, _ = command("score", *flags, f"--output={tmp_path / 'scores.json'}")
+    assert (tmp_path / "scores.json").read_text() == (trained / "results.json").read_text()
+    assert (
+        f"{json.loads((trained / 'results.json').read_text())['overall']['f_measure']:.3f}" in output.splitlines()[-1]
+    )
+    assert "is also an input" in refusal("score", *flags, f"--output={trained / 'predictions.csv'}")
+
+
+def test_predictions_depend_on_neither_later_labels_nor_other_files(trained, command, validation_set, tmp_path):
+    shutil.copytree(trained, workdir := tmp_path / "run")
+    shutil.copytree(validation_set / "birds", tmp_path / "set" / "birds", ignore=shutil.ignore_patterns("trill.*"))
+    table = tmp_path / "set" / "birds" / "upsweep.csv"
+    table.write_text("\n".join(table.read_text().splitlines()[:6]))
+    command("npl_protonet", "--mode=eval", f"--workdir={workdir}", f"--test_set={tmp_path / 'set'}")
+    expected = [line for line in predictions(trained) if line.startswith("upsweep")]
+    assert len(expected) > 5
+    assert predictions(workdir)[1:] == expected
+    assert not (workdir / "results.json").exists()
+
+
+def test_every_stage_runs_alike_on_devices_that_do_not_divide_the_episode(trained, command, tmp_path):
+    command("npl_protonet", f"--workdir={tmp_path}", *SHORT, devices=3)
+    three, one = ([entry["loss"] for entry in logged(workdir)] for workdir in (tmp_path, trained))
+    np.testing.assert_allclose(three[:3], one[:3], rtol=1e-4)
+    np.testing.assert_allclose(three, one, rtol=0.05)  # Training amplifies rounding.
+    assert abs(len(predictions(tmp_path)) - len(predictions(trained))) <= 3
+
+
+def test_the_ablation_reuses_the_pretraining_run(trained, command, validation_set, tmp_path):
+    shutil.copytree(trained, tmp_path / "ablation" / "seed0")
+    shutil.copytree(validation_set / "bats", tmp_path / "set" / "bats")
+    flags = f"--workdir={tmp_path / 'ablation'}", f"--test_set={tmp_path / 'set'}", "--seeds=1"
+    output, errors = command("npl_ablation", *flags, *SHORT)
+    assert [line.split()[1] for line in errors.splitlines() if line.startswith("Starting")] == ["npl"]
+    outcome = json.loads((tmp_path / "ablation" / "ablation.json").read_text())
+    expected = json.loads((trained / "results.json").read_text())["subsets"]["bats"]["f_measure"]
+    assert outcome["distance_npl"]["adapted"]["f_measure"]["seeds"] == [expected]
+    assert output.strip() == (tmp_path / "ablation" / "ablation.md").read_text().strip()
+    assert (tmp_path / "ablation" / "tsne.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_fine_tuned_folder_refuses_more_pretraining_and_the_other_method(trained, refusal):
+    assert "--steps was 20" in refusal("npl_protonet", f"--workdir={trained}", *SHORT, "--steps=40")
+    assert "was made by npl_protonet" in refusal("lad_protonet", f"--workdir={trained}")
+
+
+@pytest.mark.parametrize(
+    ("system", "loss", "adapts"), [(0, "npl", 0), (1, "distance_npl", 0), (2, "npl", 1), (3, "distance_npl", 1)]
+)
+def test_the_papers_flagfiles_hold_its_settings(system, loss, adapts, tmp_path):
+    given = cli.flagfile(f"npl_s{system}", npl_protonet.SETTINGS) | {"download": True, "workdir": str(tmp_path)}
+    _, settings = launch.resolve("npl_protonet", npl_protonet.SETTINGS, given, npl_protonet.defaults(given))
+    paper = {"sample_rate": 22_050, "slow_above_hz": 0, "encoder": "residual", "ways": 45, "shots": 5, "augment": False}
+    assert settings.items() >= {**paper, "finetune_loss": loss}.items()
+    assert bool(settings["adapt_steps"]) == adapts
+    assert cli.flagfile("npl_calls", npl_protonet.SETTINGS).keys() <= given.keys()  # None of its values leaks in.
