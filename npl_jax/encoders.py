@@ -1,4 +1,7 @@
-"""Encoders from normalised [segments, frames, mels] to float32 [segments, features], for any length of segment."""
+"""Encoders from normalised [segments, frames, mels] to float32 [segments, features], for any length of segment.
+
+With `per_frame`, the same weights halve time only once and do not pool: [segments, frames // 2, bands, channels].
+"""
 
 from typing import Any
 
@@ -17,7 +20,7 @@ class Residual(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, segments: jax.Array, *, train: bool) -> jax.Array:
+    def __call__(self, segments: jax.Array, *, train: bool, per_frame: bool = False) -> jax.Array:
         x = segments[..., None]
         for block, width in enumerate((64, 128, 64)):
             layers = _Layers(f"block{block}", train, self.dtype)
@@ -25,9 +28,10 @@ class Residual(nn.Module):
             for layer in range(3):
                 y = layers.convolution(_activate(y) if layer else y, width, (3, 3), name=str(layer))
             x = _activate(y + layers.convolution(x, width, (1, 1), name="shortcut"))
-            x = einops.reduce(_even(x), "n (t 2) (f 2) c -> n t f c", "max")
-            x = nn.Dropout(0.1, deterministic=not train)(x)
-        return adaptive_average(x, 4, 8)
+            frames = 1 if per_frame and block else 2
+            x = einops.reduce(_whole_tiles(x, frames, 2), "n (t a) (f 2) c -> n t f c", "max", a=frames)
+            x = nn.Dropout(0.1, deterministic=per_frame or not train)(x)
+        return x if per_frame else adaptive_average(x, 4, 8)
 
 
 class Compact(nn.Module):
@@ -36,13 +40,15 @@ class Compact(nn.Module):
     dtype: Any = jnp.float32
 
     @nn.compact
-    def __call__(self, segments: jax.Array, *, train: bool) -> jax.Array:
+    def __call__(self, segments: jax.Array, *, train: bool, per_frame: bool = False) -> jax.Array:
         layers = _Layers("layer", train, self.dtype)
-        x = einops.rearrange(_even(segments), "n (t a) (f b) -> n t f (a b)", a=2, b=2)
-        x = _activate(layers.convolution(x, 16, (2, 2), strides=2, name="0"))
-        x = _activate(layers.convolution(x, 32, (3, 3), strides=2, name="1"))
+        # On CPUs, a convolution of one channel is several times slower than the same sums over tiles.
+        x = einops.rearrange(_whole_tiles(segments, 2, 4), "n (t a) (f b) -> n t f (a b)", a=2, b=4)
+        halving = 1 if per_frame else 2
+        x = _activate(layers.convolution(x, 16, (2, 1), strides=(halving, 1), name="0"))
+        x = _activate(layers.convolution(x, 32, (3, 3), strides=(halving, 2), name="1"))
         x = _activate(layers.convolution(x, 64, (3, 3), name="2"))
-        return adaptive_average(x, 1, 16)
+        return x if per_frame else adaptive_average(x, 1, 16)
 
 
 class Projection(nn.Module):
@@ -76,7 +82,7 @@ class _Layers:
         self._prefix, self._train, self._dtype = prefix, train, dtype
 
     def convolution(
-        self, x: jax.Array, width: int, kernel: tuple[int, int], *, name: str, strides: int = 1
+        self, x: jax.Array, width: int, kernel: tuple[int, int], *, name: str, strides: Any = 1
     ) -> jax.Array:
         """A convolution with its batch norm."""
         name = f"{self._prefix}_{name}"
@@ -88,5 +94,5 @@ def _activate(x: jax.Array) -> jax.Array:
     return nn.leaky_relu(x, 0.1)
 
 
-def _even(x: jax.Array) -> jax.Array:
-    return x[:, : x.shape[1] // 2 * 2, : x.shape[2] // 2 * 2]
+def _whole_tiles(x: jax.Array, frames: int, bands: int) -> jax.Array:
+    return x[:, : x.shape[1] // frames * frames, : x.shape[2] // bands * bands]

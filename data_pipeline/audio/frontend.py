@@ -1,12 +1,10 @@
 """Mel spectrograms, computed block by block.
 
-Frame `i` is centred on sample `i * hop_length`, with zeros beyond both ends, so `n` samples give
-`1 + n // hop_length` frames. The window is a periodic Hann and the filters are Slaney's, as in librosa.
+`n` samples give `1 + n // hop_length` centred frames. The window and the filters are librosa's: Hann and Slaney.
 """
 
 import dataclasses
 import functools
-import itertools
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipeline.audio import reading
+from data_pipeline.audio import compression, reading, stft
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
 
+_BACKGROUND_S = 1.5  # For "snr", a sound that lasts longer is background.
 _FILTERS_LOCK = threading.Lock()
 
 
@@ -31,11 +30,11 @@ class Frontend(Settings):
     hop_length: int = setting(320, "Samples between frames; at most fft_length.", minimum=1)
     mels: int = setting(64, "Mel bands, from low_hz to half the sample rate.", minimum=16)
     low_hz: float = setting(30.0, "Lower edge of the lowest mel band.", minimum=0)
-    compression: str = setting("log", "log, or per-channel energy normalisation.", choices=("log", "pcen"))
+    compression: str = setting("log", "log: of the power. pcen: per-channel energy normalisation. snr: log of the power over the local background.", choices=("log", "pcen", "snr"))
     slow_above_hz: int = setting(
         0, "A recording at a higher rate is slowed to sample_rate, which keeps its ultrasound; 0 for none.", minimum=0
     )
-    power_floor: float = setting(1e-6, "Added to the mel power before the logarithm.", minimum=1e-20)
+    power_floor: float = setting(1e-6, "Mel power that counts as silence, for log and snr.", minimum=1e-20)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,50 +68,25 @@ def from_samples(samples: np.ndarray, sample_rate: int, frontend: Frontend) -> n
 
 
 def _spectrogram(stream: Iterable[np.ndarray], sample_rate: int, frontend: Frontend) -> Iterator[np.ndarray]:
-    powers = _mel_power(reading.resample(stream, frontend.played_rate(sample_rate), frontend.sample_rate), frontend)
+    with _FILTERS_LOCK:  # Warning filters are global, and workers would each build the same array.
+        filters = _mel_filters(frontend)
+    stream = reading.resample(stream, frontend.played_rate(sample_rate), frontend.sample_rate)
+    window = stft.hann(frontend.window_length, frontend.fft_length)
+    powers = stft.band_powers(stream, window, frontend.hop_length, filters)
+    frame_rate = frontend.sample_rate / frontend.hop_length
     if frontend.compression == "pcen":
-        return _pcen(powers, frontend.sample_rate / frontend.hop_length)
+        return compression.pcen(powers, frame_rate)
+    if frontend.compression == "snr":
+        frames = round(_BACKGROUND_S * frame_rate)
+        return map(np.log1p, compression.over_background(powers, frames=frames, floor=frontend.power_floor))
     return (np.log(power + np.float32(frontend.power_floor)) for power in powers)
 
 
-def _pcen(powers: Iterable[np.ndarray], frame_rate: float) -> Iterator[np.ndarray]:
-    """Per-channel energy normalisation (Wang et al. 2017), at the usual constants for 32-bit integer samples."""
-    import scipy.signal
-
-    gain, bias, root, epsilon, frames = 0.98, 2.0, 0.5, 1e-6, 0.4 * frame_rate
-    rate = (np.sqrt(1 + 4 * frames**2) - 1) / (2 * frames**2)
-    memory = None
-    for power in powers:
-        energy = power.astype(np.float64) * 2.0**62
-        if memory is None:
-            memory = (1 - rate) * energy[:1]  # As if the first frame had always sounded: no onset at the start.
-        smooth, memory = scipy.signal.lfilter([rate], [1, rate - 1], energy, axis=0, zi=memory)
-        yield ((energy / (epsilon + smooth) ** gain + bias) ** root - bias**root).astype(np.float32)
-
-
-def _mel_power(stream: Iterable[np.ndarray], frontend: Frontend) -> Iterator[np.ndarray]:
-    import scipy.fft
-
-    with _FILTERS_LOCK:  # Warning filters are global, and workers would each build the same arrays.
-        window, filters = _window_and_filters(frontend)
-    length, hop = frontend.fft_length, frontend.hop_length
-    pending = np.zeros(length // 2, np.float32)
-    for block in itertools.chain(stream, [np.zeros(length - length // 2, np.float32)]):
-        pending = np.concatenate([pending, block])
-        if len(pending) >= length:
-            frames = np.lib.stride_tricks.sliding_window_view(pending, length)[::hop]
-            spectrum = scipy.fft.rfft(frames * window)
-            yield (spectrum.real**2 + spectrum.imag**2) @ filters
-            pending = pending[len(frames) * hop :]
-
-
 @functools.cache
-def _window_and_filters(frontend: Frontend) -> tuple[np.ndarray, np.ndarray]:
-    """The [fft_length] window and the [frequencies, mels] filters."""
+def _mel_filters(frontend: Frontend) -> np.ndarray:
+    """[frequencies, mels]."""
     import librosa  # Only the filters: its spectrogram functions take seconds to compile.
 
-    margin = frontend.fft_length - frontend.window_length
-    window = np.pad(np.hanning(frontend.window_length + 1)[:-1], (margin // 2, margin - margin // 2))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Its warning becomes our error.
         filters = librosa.filters.mel(
             sr=frontend.sample_rate,
@@ -125,4 +99,4 @@ def _window_and_filters(frontend: Frontend) -> tuple[np.ndarray, np.ndarray]:
         )
     if not filters.any(axis=1).all():
         raise InputError(f"--mels={frontend.mels} leaves some bands empty. Lower it, or raise --fft_length.")
-    return window.astype(np.float32), np.ascontiguousarray(filters.T)
+    return np.ascontiguousarray(filters.T)

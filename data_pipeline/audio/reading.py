@@ -1,7 +1,9 @@
 """Sound files as a stream of mono blocks."""
 
+import collections
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,18 +34,24 @@ def info(path: Path) -> Info:
         return Info(file.samplerate, file.frames)
 
 
-def blocks(path: Path) -> Iterator[np.ndarray]:
-    """Yields float32 [samples] at the file's own rate: the mean of its channels. Never seeks, as MP3 would drift."""
+def blocks(path: Path, *, channel: int = 0) -> Iterator[np.ndarray]:
+    """Yields float32 [samples] at the file's own rate, from one channel (counted from 1) or, for 0, their mean."""
     with _opened(path) as file:
-        position = 0
-        while len(block := file.read(_BLOCK_SAMPLES, dtype="float32", always_2d=True)):
-            if not np.isfinite(block).all():
-                time_s = (position + np.isfinite(block).all(axis=1).argmin()) / file.samplerate
-                raise InputError(f"{path}: the sample at {time_s:.3f} s is not a number. Export the file again.")
-            position += len(block)
-            yield block[:, 0] if file.channels == 1 else block.mean(axis=1)
-    if position == 0:
-        raise InputError(f"{path} holds no audio. Replace or remove it.")
+        yield from _read(file, path, channel, math.inf)
+        if file.tell() == 0:
+            raise InputError(f"{path} holds no audio. Replace or remove it.")
+
+
+def excerpts(path: Path, spans: Iterable[tuple[int, int]], *, channel: int = 0) -> Iterator[Iterator[np.ndarray]]:
+    """Yields the blocks of each span of samples. Spans are in order and apart, and each is read before the next."""
+    with _opened(path) as file:
+        for start, stop in spans:
+            if file.format == "MP3":  # Seeking in it gives wrong samples.
+                collections.deque(_read(file, path, channel, start), maxlen=0)
+            else:
+                with _decoding(path):
+                    file.seek(start)
+            yield _read(file, path, channel, stop)
 
 
 def resample(stream: Iterable[np.ndarray], from_rate: float, to_rate: float) -> Iterator[np.ndarray]:
@@ -59,15 +67,35 @@ def resample(stream: Iterable[np.ndarray], from_rate: float, to_rate: float) -> 
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator["soundfile.SoundFile"]:
+def _read(file: "soundfile.SoundFile", path: Path, channel: int, stop: float) -> Iterator[np.ndarray]:
+    if channel > file.channels:
+        raise InputError(f"{path} has {file.channels} channel(s), so --channel={channel} does not exist. Lower it.")
+    with _decoding(path):
+        position = file.tell()
+        while len(block := file.read(int(min(_BLOCK_SAMPLES, stop - position)), dtype="float32", always_2d=True)):
+            mono = block[:, max(channel - 1, 0)] if channel or file.channels == 1 else block.mean(axis=1)
+            if not np.isfinite(mono).all():
+                time_s = (position + np.isfinite(mono).argmin()) / file.samplerate
+                raise InputError(f"{path}: the sample at {time_s:.3f} s is not a number. Export the file again.")
+            position += len(block)
+            yield np.ascontiguousarray(mono)
+
+
+def _opened(path: Path) -> "soundfile.SoundFile":
     import soundfile  # Late, so that code on arrays runs where libsndfile is missing.
 
     if not path.is_file():
         raise InputError(f"{path}: no such sound file. Check the path.")
+    with _decoding(path):
+        return soundfile.SoundFile(path)
+
+
+@contextlib.contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    import soundfile
+
     try:
-        with soundfile.SoundFile(path) as file:
-            yield file
+        yield
     except soundfile.LibsndfileError as error:
         cause = error.error_string.rstrip(".")
         raise InputError(f"{path} cannot be decoded ({cause}). Replace it, or convert it to WAV or FLAC.") from error
