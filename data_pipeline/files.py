@@ -5,11 +5,13 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
+import platformdirs
 
 from data_pipeline.errors import InputError
 
@@ -94,6 +96,11 @@ def building(folder: Path) -> Iterator[Path | None]:
             shutil.rmtree(partial, ignore_errors=True)
 
 
+def cache_folder(data_dir: str) -> Path:
+    """The folder that `--data_dir` names, or the user's cache."""
+    return Path(data_dir).expanduser() if data_dir else platformdirs.user_cache_path("few-shot-sound")
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -116,3 +123,18 @@ def visible_files(folder: Path) -> list[Path]:
 
 def _raise(error: OSError) -> None:
     raise error
+
+
+def identity(path: Path) -> tuple[str, int, int, int]:
+    """Changes whenever a file does, and costs no reading. Unlike the time of writing, that of change cannot be set."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def require_writable(path: Path) -> None:
+    """Fails now if `path` could not be written after hours of work."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error

@@ -1,7 +1,10 @@
 """Work spread over the cores, in order and with bounded look-ahead."""
 
 import collections
+import contextvars
+import itertools
 import os
+import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent import futures
 from typing import TypeVar
@@ -11,12 +14,15 @@ import threadpoolctl
 T = TypeVar("T")
 U = TypeVar("U")
 
+_ABANDONED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
+
 
 def ordered_map(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, None, None]:
-    """`map` on threads. Decoding, resampling, FFTs and hashing all release the interpreter lock."""
+    """`map` on threads. Decoding, resampling, FFTs, hashing and XLA all release the interpreter lock."""
     workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     pending: collections.deque[futures.Future[U]] = collections.deque()
-    pool = futures.ThreadPoolExecutor(workers)
+    abandoned = threading.Event()
+    pool = futures.ThreadPoolExecutor(workers, initializer=_ABANDONED.set, initargs=(abandoned,))
     try:
         with threadpoolctl.threadpool_limits(1):  # The workers already fill the cores.
             for item in items:
@@ -26,4 +32,26 @@ def ordered_map(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, 
             while pending:
                 yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """For long jobs to call now and then, so that Ctrl-C or another job's error need not wait for them."""
+    if (abandoned := _ABANDONED.get()) and abandoned.is_set():
+        raise futures.CancelledError
+
+
+def ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """Produces the next item on another thread while the caller works on this one."""
+    iterator = iter(items)
+
+    def advance() -> list[T]:
+        return list(itertools.islice(iterator, 1))
+
+    with futures.ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(advance)
+        while batch := coming.result():
+            stop_if_abandoned()
+            coming = pool.submit(advance)
+            yield batch[0]

@@ -1,20 +1,48 @@
 """Progress bars, on standard error."""
 
+import contextlib
+import math
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tqdm
 
 
-def bar(items: Iterable[Any] | None = None, *, title: str, unit: str, total: int, done: int = 0) -> tqdm.tqdm:
+def bar(
+    items: Iterable[Any] | None = None, *, title: str, unit: str, total: int, done: int = 0, quiet: bool = False
+) -> tqdm.tqdm:
     """A bar with the time left. It redraws rarely when it goes to a log file."""
     interval_s = 0.1 if sys.stderr.isatty() else 15.0
     return tqdm.tqdm(
-        items, desc=title, unit=unit, total=total, initial=done, mininterval=interval_s, maxinterval=4 * interval_s
+        items,
+        desc=title,
+        unit=unit,
+        total=total,
+        initial=done,
+        disable=quiet,
+        mininterval=interval_s,
+        maxinterval=4 * interval_s,
     )
 
 
 def say(message: str) -> None:
     """Prints a line without breaking a bar."""
     tqdm.tqdm.write(message, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def shared(title: str, unit: str, total: float, *, quiet: bool = False) -> Iterator[Callable[..., None]]:
+    """Yields a function by which any thread advances one bar."""
+    lock = threading.Lock()
+    with bar(title=title, unit=unit, total=math.ceil(total), quiet=quiet or not total) as shown:
+        done = 0.0
+
+        def advance(amount: float = 1) -> None:
+            nonlocal done
+            with lock:
+                before, done = done, min(done + amount, total)
+                shown.update(math.ceil(done) - math.ceil(before))
+
+        yield advance

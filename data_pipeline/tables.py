@@ -13,6 +13,7 @@ from data_pipeline import files
 from data_pipeline.errors import InputError
 
 _SEPARATORS = ",;\t|"
+_FORMULA_STARTS = ("=", "+", "-", "@")
 _HEADER_WITHIN_ROWS = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -34,14 +35,20 @@ class Table:
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {message}")
 
+    def named(self, names: Sequence[str]) -> str:
+        """The header that matches the earliest of these names, or "" if none does."""
+        headers = {canonical(header): header for header in self.header}
+        return next((headers[name] for name in map(canonical, names) if name in headers), "")
+
     def texts(self, column: str) -> list[str]:
         matches = [i for i, name in enumerate(self.header) if canonical(name) == canonical(column)]
         if len(matches) != 1:
             raise InputError(f"{self.path}: {len(matches)} columns are named {column!r}. Keep exactly one.")
         return [row[matches[0]] for row in self.rows]
 
-    def numbers(self, column: str) -> list[float]:
-        cells = self.texts(column)
+    def numbers(self, column: str, *, blank: int | None = None) -> list[float]:
+        """`blank` stands for an empty cell, which is otherwise an error."""
+        cells = [cell if cell or blank is None else str(blank) for cell in self.texts(column)]
         has_points = any("." in cell for cell in cells)
         values = []
         for row, cell in enumerate(cells):
@@ -49,22 +56,53 @@ class Table:
                 raise self.error(
                     row, f"{column} mixes commas ({cell!r}) and points. Use one decimal mark and no other."
                 )
-            if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            if not is_number(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
                 raise self.error(row, f"{column} is {cell!r}. Write a number.")
             values.append(value)
         return values
 
 
 def read(path: Path, required: Sequence[str]) -> Table:
-    """Reads a table. Its header is the first row, under any separator, that names every required column."""
-    text = files.read_text(path)
-    wanted = {canonical(name) for name in required}
-    for separator in _SEPARATORS:
-        rows = _rows(path, text, separator)
-        for _, header in itertools.islice(rows, _HEADER_WITHIN_ROWS):
-            if wanted <= {canonical(name) for name in header}:
-                return _table(path, header, rows)
+    """Reads a table that must have these columns."""
+    if table := find(path, [[name] for name in required]):
+        return table
     raise InputError(f"{path}: found no header with the columns {', '.join(required)}. Add or rename them.")
+
+
+def find(path: Path, required: Sequence[Sequence[str]]) -> Table | None:
+    """The table under the first row that, with any separator, has one of the names of each required column."""
+    text = files.read_text(path)
+    wanted = [set(map(canonical, names)) for names in required]
+    for separator in _SEPARATORS:
+        for line, header in itertools.islice(_rows(path, text, separator), _HEADER_WITHIN_ROWS):
+            if all(names.intersection(map(canonical, header)) for names in wanted):
+                return _table(path, header, _rows(path, text, separator, after_line=line))
+    return None
+
+
+def tab_separated(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The line and cells of each row of a file that has neither a header nor quoting."""
+    for line, text in enumerate(files.read_text(path).split("\n"), start=1):
+        if text.strip():
+            yield line, [cell.strip() for cell in text.split("\t")]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def text_cell(text: str) -> str:
+    """Keeps a spreadsheet from running the text as a formula."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+
+
+def from_text_cell(cell: str) -> str:
+    return cell[1:] if text_cell(cell[1:]) == cell else cell
+
+
+def file_cell(name: str) -> str:
+    """The same for a relative path, which must still lead to its file."""
+    return name if text_cell(name) == name else f"./{name}"
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -73,14 +111,21 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     files.write_text(path, text.getvalue())
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _rows(path: Path, text: str, separator: str, *, after_line: int | None = None) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything. Those after `after_line` must be well formed: an open quote swallows the rest."""
+    lines, skipped, strict = io.StringIO(text), after_line or 0, after_line is not None
+    reader = csv.reader(
+        itertools.islice(lines, skipped, None), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    line = skipped
     try:
         for row in reader:
+            line = skipped + reader.line_num
             if any(cells := [cell.strip() for cell in row]):
-                yield reader.line_num, cells
+                yield line, cells
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from error
+        if strict:
+            raise InputError(f"{path}, line {line + 1}: {error}. Check its quotation marks.") from error
 
 
 def _table(path: Path, header: list[str], body: Iterator[tuple[int, list[str]]]) -> Table:

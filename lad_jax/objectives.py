@@ -100,4 +100,7 @@ def pooled_loss(embeddings: jax.Array, pool: Pool, *, hierarchy: Hierarchy, conf
     return jax.vmap(one_query)(embeddings, carried, positives).mean()
 
 
-OBJECTIVES = {"pooled": pooled_loss, "per_query": per_query_loss}
+def episode_loss(embeddings: jax.Array, targets: Pool | Tasks, *, hierarchy: Hierarchy, config: Config) -> jax.Array:
+    if isinstance(targets, Pool):
+        return pooled_loss(embeddings, targets, hierarchy=hierarchy, config=config)
+    return per_query_loss(embeddings, targets, hierarchy=hierarchy, config=config)

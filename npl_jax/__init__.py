@@ -1,1 +1,20 @@
-"""Few-shot event detection with negative-based prototypical learning (Lee, Chung and Jung, 2023)."""
+"""Few-shot event detection: the field detector, and negative-based prototypical learning (Lee, Chung and Jung)."""
+
+from typing import TYPE_CHECKING, Any
+
+from data_pipeline.annotations.marks import Detection, Mark
+from data_pipeline.annotations.shots import read_shots
+from npl_jax.detection.config import Fitting
+
+if TYPE_CHECKING:
+    from npl_jax.detection.detector import Detector
+
+__all__ = ["Detection", "Detector", "Fitting", "Mark", "read_shots"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Detector":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from npl_jax.detection.detector import Detector  # Late, so that scoring and help need not wait for JAX.
+
+    return Detector

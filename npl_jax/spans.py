@@ -18,6 +18,12 @@ def lengths(spans: np.ndarray) -> np.ndarray:
     return spans[:, 1] - spans[:, 0]
 
 
+def mask(spans: np.ndarray, frames: int) -> np.ndarray:
+    """[frames], True within any span."""
+    starts, stops = (np.bincount(edges, minlength=frames + 1)[:frames] for edges in spans.T)
+    return np.cumsum(starts - stops) > 0
+
+
 def widen(spans: np.ndarray, margins: np.ndarray | int, frames: int) -> np.ndarray:
     """Adds frames at both ends of each span, within the recording."""
     return np.clip(spans + np.reshape(margins, (-1, 1)) * [-1, 1], 0, frames)

@@ -21,7 +21,14 @@ def test_imports_go_one_way(package):
 
 
 @pytest.mark.parametrize(
-    ("module", "absent"), [("experiments.lad_protonet", "jax"), ("experiments.recipes.lad", "tensorflow soundfile")]
+    ("module", "absent"),
+    [
+        ("experiments.lad_protonet", "jax"),
+        ("experiments.score", "jax"),
+        ("experiments.detect", "jax"),
+        ("experiments.recipes.detect", "tensorflow orbax"),
+        ("experiments.recipes.lad", "tensorflow soundfile"),
+    ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(module, absent, launch):
     loaded = launch("-c", f"import sys, {module}; print(*sys.modules)").communicate()[0].split()

@@ -38,8 +38,26 @@ def read_predictions(path: Path) -> Iterator[tuple[int, str, Event]]:
 
 
 def write_predictions(path: Path, predictions: Mapping[str, Iterable[Event]]) -> None:
-    rows = ((name, f"{e.start_s:.6f}", f"{e.end_s:.6f}") for name, events in predictions.items() for e in events)
+    rows = (
+        (tables.file_cell(name), f"{e.start_s:.6f}", f"{e.end_s:.6f}")
+        for name, events in predictions.items()
+        for e in events
+    )
     tables.write(path, COLUMNS, rows)
+
+
+def class_columns(table: tables.Table) -> list[int]:
+    """A column with no POS, NEG or UNK in it holds something else, such as notes."""
+    return [c for c in range(len(table.header)) if any(cells[c].upper() in _MARKS for cells in table.rows)]
+
+
+def marks(table: tables.Table, columns: Iterable[int]) -> Iterator[tuple[int, str, str]]:
+    """Yields each cell's row, class and mark."""
+    for column in columns:
+        for row, cells in enumerate(table.rows):
+            if (mark := cells[column].upper()) not in _MARKS:
+                raise table.error(row, f"{table.header[column]} is {cells[column]!r}. Write POS, NEG or UNK.")
+            yield row, table.header[column], mark
 
 
 def _times(table: tables.Table) -> tuple[list[float], list[float]]:
@@ -50,15 +68,7 @@ def _events(table: tables.Table, duration_s: float) -> tuple[Event, ...]:
     starts, ends = _times(table)
     for row in range(len(starts)):
         check_times(table, row, starts[row], ends[row], duration_s)
-    # A column with no mark in it holds something else, such as notes.
-    columns = [c for c in range(len(table.header)) if any(cells[c].upper() in _MARKS for cells in table.rows)]
-    if table.rows and not columns:
+    if table.rows and not class_columns(table):
         raise table.error(0, "no column holds POS, NEG or UNK. Add one for each class.")
-    events = []
-    for column in columns:
-        for row, cells in enumerate(table.rows):
-            if (mark := cells[column].upper()) not in _MARKS:
-                raise table.error(row, f"{table.header[column]} is {cells[column]!r}. Write POS, NEG or UNK.")
-            if mark != "NEG":
-                events.append(Event(max(starts[row], 0.0), ends[row], table.header[column], mark == "POS"))
-    return tuple(sorted(events))
+    marked = ((row, label, mark) for row, label, mark in marks(table, class_columns(table)) if mark != "NEG")
+    return tuple(sorted(Event(max(starts[row], 0.0), ends[row], label, mark == "POS") for row, label, mark in marked))

@@ -30,7 +30,11 @@ class Frontend(Settings):
     hop_length: int = setting(320, "Samples between frames; at most fft_length.", minimum=1)
     mels: int = setting(64, "Mel bands, from low_hz to half the sample rate.", minimum=16)
     low_hz: float = setting(30.0, "Lower edge of the lowest mel band.", minimum=0)
-    compression: str = setting("log", "log: of the power. pcen: per-channel energy normalisation. snr: log of the power over the local background.", choices=("log", "pcen", "snr"))
+    compression: str = setting(
+        "log",
+        "log: of the power. pcen: per-channel energy normalisation. snr: log of the power over the local background.",
+        choices=("log", "pcen", "snr"),
+    )
     slow_above_hz: int = setting(
         0, "A recording at a higher rate is slowed to sample_rate, which keeps its ultrasound; 0 for none.", minimum=0
     )

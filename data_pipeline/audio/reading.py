@@ -5,18 +5,19 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from data_pipeline import files
 from data_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     import soundfile
 
 SUFFIXES = frozenset({".aif", ".aiff", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"})
-_BLOCK_SAMPLES = 1 << 18
+BLOCK_SAMPLES = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,21 @@ class Info:
     @property
     def duration_s(self) -> float:
         return self.samples / self.sample_rate
+
+
+def find(folder: Path) -> list[Path]:
+    """Every sound file below a folder, in order."""
+    return [path for path in files.visible_files(folder) if path.suffix.lower() in SUFFIXES]
+
+
+def beside(path: Path) -> list[Path]:
+    """A sound file and the others in its folder."""
+    return sorted({path, *(other for other in path.parent.glob("[!.]*") if other.suffix.lower() in SUFFIXES)})
+
+
+def stem(written: PurePath) -> str:
+    """A recording's name as a table gives it, less any suffix. Names hold dots, and some tables name themselves."""
+    return written.stem if written.suffix.lower() in {*SUFFIXES, ".csv"} else written.name
 
 
 def info(path: Path) -> Info:
@@ -46,7 +62,7 @@ def excerpts(path: Path, spans: Iterable[tuple[int, int]], *, channel: int = 0) 
     """Yields the blocks of each span of samples. Spans are in order and apart, and each is read before the next."""
     with _opened(path) as file:
         for start, stop in spans:
-            if file.format == "MP3":  # Seeking in it gives wrong samples.
+            if file.format in ("MP3", "OGG"):  # Seeking in these gives wrong samples.
                 collections.deque(_read(file, path, channel, start), maxlen=0)
             else:
                 with _decoding(path):
@@ -72,7 +88,7 @@ def _read(file: "soundfile.SoundFile", path: Path, channel: int, stop: float) ->
         raise InputError(f"{path} has {file.channels} channel(s), so --channel={channel} does not exist. Lower it.")
     with _decoding(path):
         position = file.tell()
-        while len(block := file.read(int(min(_BLOCK_SAMPLES, stop - position)), dtype="float32", always_2d=True)):
+        while len(block := file.read(int(min(BLOCK_SAMPLES, stop - position)), dtype="float32", always_2d=True)):
             mono = block[:, max(channel - 1, 0)] if channel or file.channels == 1 else block.mean(axis=1)
             if not np.isfinite(mono).all():
                 time_s = (position + np.isfinite(mono).argmin()) / file.samplerate
@@ -84,10 +100,14 @@ def _read(file: "soundfile.SoundFile", path: Path, channel: int, stop: float) ->
 def _opened(path: Path) -> "soundfile.SoundFile":
     import soundfile  # Late, so that code on arrays runs where libsndfile is missing.
 
+    class Sequential(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            return False  # Otherwise the library seeks after every read, which garbles the next samples of an MP3.
+
     if not path.is_file():
         raise InputError(f"{path}: no such sound file. Check the path.")
     with _decoding(path):
-        return soundfile.SoundFile(path)
+        return Sequential(path)
 
 
 @contextlib.contextmanager

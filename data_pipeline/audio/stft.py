@@ -17,7 +17,9 @@ def hann(window_length: int, fft_length: int) -> np.ndarray:
     return np.pad(np.hanning(window_length + 1)[:-1], (margin // 2, margin - margin // 2)).astype(np.float32)
 
 
-def band_powers(stream: Iterable[np.ndarray], window: np.ndarray, hop: int, filters: np.ndarray) -> Iterator[np.ndarray]:
+def band_powers(
+    stream: Iterable[np.ndarray], window: np.ndarray, hop: int, filters: np.ndarray
+) -> Iterator[np.ndarray]:
     """Yields float32 [frames, bands], given [frequencies, bands] filters. The hop must not exceed the window."""
     import scipy.fft
 

@@ -7,7 +7,12 @@ import numpy as np
 
 
 def with_context(
-    pieces: Iterable[np.ndarray], function: Callable[[np.ndarray], np.ndarray], *, size: int, margin: int, stride: int = 1
+    pieces: Iterable[np.ndarray],
+    function: Callable[[np.ndarray], np.ndarray],
+    *,
+    size: int,
+    margin: int,
+    stride: int = 1,
 ) -> Iterator[np.ndarray]:
     """Yields what `function` gives on the whole stream, if it looks no further than `margin` frames either way.
 

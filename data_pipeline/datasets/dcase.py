@@ -76,7 +76,7 @@ def read_predictions(path: Path, references: Catalogue) -> dict[str, list[Event]
     @functools.cache
     def candidates(written: str) -> list[str]:
         given = PureWindowsPath(written)  # It takes either kind of slash.
-        found = by_stem[given.stem if given.suffix.lower() in {*reading.SUFFIXES, ".csv"} else given.name]
+        found = by_stem[reading.stem(given)]
         within = [name for name, folders in found if folders[-len(given.parent.parts) :] == given.parent.parts]
         return within or [name for name, _ in found]
 

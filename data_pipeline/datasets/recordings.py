@@ -21,7 +21,8 @@ class Recording:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"labels": tuple(fields["labels"]), "events": tuple(Event(*e) for e in fields["events"])})
+        fields = fields | {"labels": tuple(fields["labels"]), "events": tuple(Event(*e) for e in fields["events"])}
+        return cls(**fields)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-import platformdirs
-
 from data_pipeline import files
 from data_pipeline import taxonomy as taxonomies
 from data_pipeline.datasets import dcase, demo, demo_calls, esc50
@@ -35,7 +33,7 @@ class Source(Settings):
 
     @property
     def cache(self) -> Path:
-        return Path(self.data_dir) if self.data_dir else platformdirs.user_cache_path("few-shot-sound")
+        return files.cache_folder(self.data_dir)
 
     def _given_folder(self) -> Path | None:
         if self.source:

@@ -69,16 +69,17 @@ def _extract(
     recording: Recording, *, source: Path, frontend: frontends.Frontend, scratch: Path
 ) -> tuple[IO[bytes], Summary]:
     """Computes one spectrogram into a buffer that moves to disk if it grows, while it waits for its turn."""
-    spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=scratch)  # noqa: SIM115
+    spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(scratch))  # noqa: SIM115
     summary = Summary(reading.info(source / recording.name).sample_rate, np.zeros((3, frontend.mels)))
     for features in frontends.from_file(source / recording.name, frontend):
+        parallel.stop_if_abandoned()
         summary.add(features)
         spool.write(features.astype("<f2").tobytes())
     spool.seek(0)
     return spool, summary
 
 
-class Spectrograms(tfds.core.ShardBasedBuilder, skip_registration=True):
+class Spectrograms(tfds.core.ShardBasedBuilder):
     """The builder of every data set. It goes shard by shard, where the generator-based one would sort in memory."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -67,7 +67,7 @@ def make_task(
         model=Model(config, store.normalisation, devices.compute_dtype()),
         episode=episode,
         augment=functools.partial(augmentation.augment, silence=store.frontend.silence) if config.augment else None,
-        loss=functools.partial(objectives.OBJECTIVES[config.schedule], hierarchy=hierarchy, config=config),
+        loss=functools.partial(objectives.episode_loss, hierarchy=hierarchy, config=config),
         validate=lambda variables: protocol.validate(embedder(variables), validation),
         criterion="accuracy_1shot",
     )

@@ -110,13 +110,13 @@ class _EpisodeLayers:
     def _batch_norm(self, layer: nn.BatchNorm, x: jax.Array) -> jax.Array:
         values = x.astype(jnp.float32).reshape(len(x), -1, x.shape[-1])
         # Summing around the running mean keeps the one-pass variance accurate.
-        centre = layer.get_variable("batch_stats", "mean")
+        centre: jax.Array = layer.get_variable("batch_stats", "mean")
         sums = jnp.stack([(values - centre).sum(axis=1), jnp.square(values - centre).sum(axis=1)])
         totals = jax.lax.psum(sums.sum(axis=1, where=self._real[:, None]), _AXIS)
         offset, square = totals / (self._examples * values.shape[1])
         batch = {"mean": centre + offset, "var": jnp.maximum(square - offset**2, 0.0)}
         for name, value in batch.items():
-            running = layer.get_variable("batch_stats", name)
+            running: jax.Array = layer.get_variable("batch_stats", name)
             layer.put_variable("batch_stats", name, layer.momentum * running + (1 - layer.momentum) * value)
         scale = jax.lax.rsqrt(batch["var"] + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
         normalised = (values - batch["mean"]) * scale + layer.get_variable("params", "bias", 0.0)

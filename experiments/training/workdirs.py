@@ -30,13 +30,13 @@ class Record:
         return dataclasses.asdict(self) | {"normalisation": [values.tolist() for values in normalisation]}
 
 
-def read(workdir: Path, method: str) -> Record:
+def read(workdir: Path, method: str, *, flag: str = "--workdir") -> Record:
     if not (workdir / _NAME).is_file():
-        raise InputError(f"--workdir: {workdir} holds no run. Check the path, or train there first.")
+        raise InputError(f"{flag}: {workdir} holds no run. Check the path, or train there first.")
     saved = files.read_json(workdir / _NAME)
     files.require_version(saved, FORMAT_VERSION, workdir / _NAME)
     if saved["method"] != method:
-        raise InputError(f"--workdir: {workdir} was made by {saved['method']}, not {method}. Use another folder.")
+        raise InputError(f"{flag}: {workdir} was made by {saved['method']}, not {method}. Use another folder.")
     return Record(method, saved["settings"], saved["data"])
 
 

@@ -26,13 +26,13 @@ def embed(encode: Callable[[np.ndarray], np.ndarray], store: Store, parts: np.nd
         [items, features].
     """
     owners, starts = _windows(store.lengths[parts].max(axis=1), config.crop_frames)
-    sums, totals = None, np.zeros(len(parts), np.float32)
+    sums, totals = np.zeros((len(parts), 0)), np.zeros(len(parts), np.float32)
     for rows, real in batching.fixed_batches(len(owners), _BATCH):
         frames = starts[rows, None] + np.arange(config.crop_frames)
         features, peaks = mix(store, parts[owners[rows]], frames)
         weights = (crops.is_active(features, peaks).sum(axis=1) + 1e-3) * real
         weighted = np.asarray(encode(features)) * weights[:, None]
-        sums = np.zeros((len(parts), weighted.shape[1])) if sums is None else sums
+        sums = sums if sums.size else np.zeros((len(parts), weighted.shape[1]))
         np.add.at(sums, owners[rows], weighted)
         np.add.at(totals, owners[rows], weights)
     return np.asarray(model.to_sphere(jnp.asarray(sums / totals[:, None], jnp.float32), config.radius))

@@ -46,7 +46,7 @@ def evaluate(embed: Embed, validation: Labels, test: Labels, protocol: Protocol)
     def tagging(*, mixed: bool) -> dict[str, Any]:
         threshold = _best_threshold(_scored(embed, validation, validation_embeddings, shorter, mixed=mixed))
         scored = _scored(embed, test, embeddings, protocol, mixed=mixed)
-        measures = {
+        measures: dict[str, Callable[..., np.ndarray]] = {
             "map": metrics.average_precision,
             "auc": metrics.roc_auc,
             "f1": functools.partial(metrics.f1, threshold=threshold),

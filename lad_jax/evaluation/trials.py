@@ -52,7 +52,7 @@ def draw(
         queries=chosen,
         carried=labels.carried[support[:, :, None], classes[:, None]],
         truth=labels.carried[parts[:, None], classes[:, :, None, None]].any(axis=-1),
-        apart=~shared[:, None],
+        apart=np.expand_dims(~shared, 1),
     )
 
 

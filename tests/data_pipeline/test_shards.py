@@ -33,7 +33,7 @@ def test_shards_hold_each_recording_and_statistics_come_from_training(catalogue,
     assert len(list(prepared.folder.rglob("*.array_record-*"))) == 2
     assert prepared.recordings == catalogue.recordings
     for index, features in enumerate(expected):
-        np.testing.assert_array_equal(prepared.features(index), features.astype(np.float16))
+        np.testing.assert_allclose(prepared.features(index), features, rtol=2**-11, atol=1e-5)
         assert prepared.loudest_frames[index] == features.max(axis=1).argmax()
     training = np.concatenate([expected[0], expected[2]]).astype(float)
     np.testing.assert_allclose(prepared.normalisation, [training.mean(axis=0), training.std(axis=0)], rtol=1e-4)

@@ -97,3 +97,8 @@ def test_the_papers_flagfiles_hold_its_settings(system, loss, adapts, tmp_path):
     assert settings.items() >= {**paper, "finetune_loss": loss}.items()
     assert bool(settings["adapt_steps"]) == adapts
     assert cli.flagfile("npl_calls", npl_protonet.SETTINGS).keys() <= given.keys()  # None of its values leaks in.
+
+
+def test_the_field_detector_starts_from_a_runs_encoder(trained, command, validation_set, tmp_path):
+    flags = f"--dcase_set={validation_set / 'bats'}", f"--output={tmp_path / 'p.csv'}", "--networks=1", "--steps=100"
+    assert float(command("detect", *flags, f"--checkpoint={trained}")[0].split()[-1]) > 80

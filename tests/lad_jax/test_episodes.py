@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -42,9 +44,16 @@ def test_a_query_gets_one_task_a_label_against_classes_that_it_lacks(tangled, se
     [
         (Config(ways=11), "has 10 classes, but 11"),
         (Config(ways=2, shots=30), "class 'leaf0' has clips from .* but 31"),
-        (Config(schedule="per_query", ways=10, shots=1), "Set --ways to"),
+        (Config(ways=10, shots=6), "has 60 recordings, but .* needs 70"),
     ],
 )
 def test_too_few_classes_or_clips_are_refused(tangled, config, message):
     with pytest.raises(InputError, match=message):
         episodes.Sampler(tangled[0], config)
+
+
+def test_a_task_needs_enough_classes_that_its_query_lacks(tangled):
+    carried = tangled[0].carried.copy()
+    carried[0, 2:] = True
+    with pytest.raises(InputError, match="Set --ways to 2 or less"):
+        episodes.Sampler(dataclasses.replace(tangled[0], carried=carried), Config(schedule="per_query", ways=4, shots=1))

@@ -47,7 +47,7 @@ def literal_per_query_loss(z, carried, classes, hierarchy, config):
 def compiled(tangled):
     @functools.cache
     def build(config):
-        objective = functools.partial(objectives.OBJECTIVES[config.schedule], hierarchy=tangled[1], config=config)
+        objective = functools.partial(objectives.episode_loss, hierarchy=tangled[1], config=config)
         return jax.jit(jax.value_and_grad(objective))
 
     return build

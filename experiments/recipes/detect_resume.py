@@ -1,0 +1,106 @@
+"""Fits and searches that survive an interruption.
+
+Each fitted detector, and each recording's detections, is kept in the cache under a name that changes with anything
+that could change it: the marks, the settings, the sound file, and the code.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import data_pipeline
+import npl_jax
+from data_pipeline import files, parallel, progress
+from data_pipeline.annotations.marks import Detection, Selection
+from data_pipeline.audio import reading
+from data_pipeline.errors import InputError
+from npl_jax.detection.config import Fitting
+from npl_jax.detection.detector import Detector
+from npl_jax.detection.fitting import Pretrained
+
+
+class Outcome(NamedTuple):
+    duration_s: float
+    detections: list[Detection]
+
+
+class Memory:
+    def __init__(self, cache: Path, *, avoiding: Path) -> None:
+        if cache.resolve().is_relative_to(avoiding.resolve()):
+            raise InputError(f"--data_dir: {cache} is inside the audio folder {avoiding}. Choose another place.")
+        sources = [
+            path for package in (data_pipeline, npl_jax) for path in sorted(Path(package.__path__[0]).rglob("*.py"))
+        ]
+        self._folder = cache / "searches" / files.fingerprint(list(map(files.file_digest, sources)))
+
+    def fit(
+        self, selection: Selection, channel: int, config: Fitting, checkpoint: str, *, quiet: bool = False
+    ) -> Detector:
+        marks = [
+            [(files.identity(mark.audio), mark.start_s, mark.end_s, mark.label, mark.band_hz) for mark in group]
+            for group in (selection.shots, selection.others)
+        ]
+        pretrained, weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
+        path = self._folder / f"{files.fingerprint([marks, channel, dataclasses.asdict(config), weights])}.detector"
+        with contextlib.suppress(InputError):
+            return Detector.load(path)
+        with progress.shared("fit", "step", config.networks * config.steps, quiet=quiet) as advance:
+            detector = Detector.fit(
+                selection.shots,
+                selection.others,
+                channel=channel,
+                config=config,
+                pretrained=pretrained,
+                advance=advance,
+            )
+        detector.save(path)
+        return detector
+
+    def search(
+        self, detector: Detector, paths: Sequence[Path], *, threshold: float | None, quiet: bool = False
+    ) -> list[Outcome | InputError]:
+        """Searches recordings side by side. One that fails gives its error, and is tried again next time."""
+        folder = self._folder / files.fingerprint([detector.fingerprint(), threshold])
+
+        def place(path: Path) -> Path:
+            return folder / f"{files.fingerprint(files.identity(path))}.json"
+
+        def remaining_s(path: Path) -> float:
+            with contextlib.suppress(InputError, OSError):
+                return 0.0 if place(path).exists() else reading.info(path).duration_s
+            return 0.0
+
+        def search_one(path: Path) -> Outcome | InputError:
+            try:
+                kept = place(path)
+            except OSError as error:
+                return InputError(f"{path} cannot be read ({error.strerror}). Restore or remove it.")
+            with contextlib.suppress(InputError):
+                duration_s, rows = files.read_json(kept)
+                return Outcome(duration_s, [Detection(*row) for row in rows])
+            try:
+                outcome = Outcome(
+                    reading.info(path).duration_s, detector.detect(path, threshold=threshold, advance=advance)
+                )
+            except InputError as error:
+                return error
+            files.write_json(kept, outcome)
+            return outcome
+
+        with progress.shared("search", "s", sum(parallel.ordered_map(remaining_s, paths)), quiet=quiet) as advance:
+            return list(parallel.ordered_map(search_one, paths))
+
+
+def _pretrained(workdir: Path) -> tuple[Pretrained, list[object]]:
+    """The encoder of a run's last stage, and what identifies it."""
+    from experiments.recipes import npl_training
+    from experiments.training import loop, workdirs
+    from npl_jax.config import Config
+
+    config = Config.pick(workdirs.read(workdir, "npl_protonet", flag="--checkpoint").settings)
+    stage = npl_training.stage_name(config)
+    variables = {name: layers["encoder"] for name, layers in loop.best(workdir, stage).state.items()}
+    identities = [files.identity(path) for path in files.visible_files(workdir / "checkpoints" / stage / "best")]
+    return Pretrained(config.encoder, variables), list(identities)
