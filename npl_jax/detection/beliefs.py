@@ -13,7 +13,9 @@ from npl_jax import spans
 from npl_jax.detection.banks import Kind
 from npl_jax.detection.material import Material
 
-_CALM_SHARE, _BUSY_SHARE = 0.3, 0.3  # So recordings that are 70% calls still give true background.
+# Calm frames hold nothing but noise. Their share is bounded, so that even a recording full of calls gives some.
+_NOISE_DEVIATIONS, _CALM_SHARES = 6.0, (0.05, 0.3)
+_BUSY_SHARE = 0.3
 _AMPLE_FRAMES = 8000
 
 
@@ -33,7 +35,10 @@ def initial(material: Material, saliences: np.ndarray) -> Beliefs:
     kinds[spans.mask(material.shots, frames)] = Kind.CALL
     activity = np.where(kinds == Kind.BACKGROUND, ndimage.maximum_filter1d(saliences.max(axis=1), 5), np.inf)
     order = np.argsort(activity, kind="stable")
-    calm = np.sort(order[: int(_CALM_SHARE * np.sum(kinds == Kind.BACKGROUND)) + 1])
+    calm_count = np.clip(
+        np.sum(activity < _NOISE_DEVIATIONS), *(np.sum(kinds == Kind.BACKGROUND) * np.array(_CALM_SHARES))
+    )
+    calm = np.sort(order[: int(calm_count) + 1])
     weights = (kinds != Kind.BACKGROUND).astype(np.float32)
     weights[calm] = 1
     nearby = spans.mask(spans.widen(np.concatenate([material.shots, material.others]), 16, frames), frames)

@@ -15,13 +15,21 @@ from npl_jax.detection import banks, beliefs, network, salience, scanning, scene
 from npl_jax.detection.banks import Kind
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.material import Material
-from npl_jax.detection.rules import Rules
+from npl_jax.detection.rules import Rules, typical_peak
 
 _LEARNING_RATE, _WARMUP_STEPS = 5e-3, 10
 _OPTIMISER = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(0.05))
-# The shares of the steps at which each round starts and ends, and its weight on unlabelled sounds.
-_ROUNDS = ((0.0, 0.4, 0.3), (0.4, 0.7, 1.0), (0.7, 1.0, 1.0))
-_SPARED_LOG_ODDS = -1.5
+
+
+class _Round(NamedTuple):
+    start: float  # As shares of the steps.
+    stop: float
+    weight: float  # Of unlabelled sounds as negatives.
+    spare_above: float  # Unless they score above this share of the shots' log odds when the round begins.
+
+
+# The first round ignores unlabelled sounds: where most of them are calls, they would outvote the shots for good.
+_ROUNDS = (_Round(0, 0.2, 0, 0), _Round(0.2, 0.5, 0.3, 0.5), _Round(0.5, 0.75, 1, -0.2), _Round(0.75, 1, 1, -0.2))
 
 
 class Pretrained(NamedTuple):
@@ -44,9 +52,9 @@ def fit(
         sounds = banks.make(rng, material, saliences, octave=octave, config=config)
         member, optimiser = _initial(rng, pretrained)
         spared = np.zeros((0, 2), int)
-        for first, last, weight in _ROUNDS:
+        for first, last, weight, spare_above in _ROUNDS:
             if first and config.without != "sparing":
-                spared = _likely_calls(material, member, name)
+                spared = _likely_calls(material, member, name, spare_above)
             current = beliefs.with_weak_negatives(known, weight * (config.without != "unlabelled"), spared=spared)
             for step in range(round(first * config.steps), round(last * config.steps)):
                 batch = scenes.draw(rng, material.ratios, current, sounds, octave=octave)
@@ -110,10 +118,11 @@ def _step(
     return member._replace(variables={**member.variables, "params": params}), optimiser
 
 
-def _likely_calls(material: Material, member: network.Member, encoder_name: str) -> np.ndarray:
+def _likely_calls(material: Material, member: network.Member, encoder_name: str, share: float) -> np.ndarray:
     """Spans of the material that lie near enough to the call's prototype to be unmarked calls."""
-    decisions = scanning.scan([material.ratios], [member], encoder_name=encoder_name)
-    runs = Rules.from_shots(material.shots).calls(decisions, _SPARED_LOG_ODDS)
+    rules = Rules.from_shots(material.shots)
+    pieces = list(scanning.scan([material.ratios], [member], encoder_name=encoder_name, smoothing=rules.smoothing))
+    runs = rules.calls(pieces, share * max(typical_peak(material.shots, np.concatenate(pieces)), 1.0))
     return spans.widen(
         network.STRIDE * np.array([run[:2] for run in runs], int).reshape(-1, 2), 2, len(material.ratios)
     )

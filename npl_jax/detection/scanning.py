@@ -20,7 +20,7 @@ def scan(
     members: Sequence[network.Member],
     *,
     encoder_name: str,
-    smoothing: int = 1,
+    smoothing: int,
 ) -> Iterator[np.ndarray]:
     """Yields [decisions, 2]: the members' mean log odds, and its mean over `smoothing` decisions."""
     members = jax.device_put(members)

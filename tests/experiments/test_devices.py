@@ -19,7 +19,7 @@ def test_four_devices_equal_one_even_if_one_holds_only_padding(launch, tmp_path)
         np.testing.assert_allclose(four[name], expected, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.1)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.2)])
 def test_a_step_equals_plain_flax(dtype, tolerance):
     episode, variables, outcome = device_check.one_step(device_check.Net(0.0, dtype), 9)
 

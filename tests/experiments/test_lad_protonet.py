@@ -50,7 +50,7 @@ def test_four_devices_give_the_losses_of_one(trained, command, tmp_path):
 
 def test_the_papers_schedule_and_encoder_train(command, tmp_path):
     paper = ("--schedule=per_query", "--encoder=vgg8", "--radius=0", "--noaugment")
-    small = ("--ways=3", "--shots=1", "--mels=16", "--crop_frames=32", "--steps=2")
+    small = ("--ways=3", "--shots=1", "--mels=32", "--crop_frames=64", "--steps=2")
     command("lad_protonet", f"--workdir={tmp_path}", *SHORT, *paper, *small)
     assert len(losses(tmp_path)) == 2
     assert json.loads((tmp_path / "results.json").read_text())["auc"]["mean"] > 50

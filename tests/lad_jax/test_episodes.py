@@ -56,4 +56,6 @@ def test_a_task_needs_enough_classes_that_its_query_lacks(tangled):
     carried = tangled[0].carried.copy()
     carried[0, 2:] = True
     with pytest.raises(InputError, match="Set --ways to 2 or less"):
-        episodes.Sampler(dataclasses.replace(tangled[0], carried=carried), Config(schedule="per_query", ways=4, shots=1))
+        episodes.Sampler(
+            dataclasses.replace(tangled[0], carried=carried), Config(schedule="per_query", ways=4, shots=1)
+        )
