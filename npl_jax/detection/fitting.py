@@ -29,7 +29,7 @@ class _Round(NamedTuple):
 
 
 # The first round ignores unlabelled sounds: where most of them are calls, they would outvote the shots for good.
-_ROUNDS = (_Round(0, 0.2, 0, 0), _Round(0.2, 0.5, 0.3, 0.5), _Round(0.5, 0.75, 1, -0.2), _Round(0.75, 1, 1, -0.2))
+_ROUNDS = (_Round(0, 0.25, 0, 0), _Round(0.25, 0.5, 0.3, 0.7), _Round(0.5, 0.75, 1, 0.2), _Round(0.75, 1, 1, -0.2))
 
 
 class Pretrained(NamedTuple):

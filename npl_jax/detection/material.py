@@ -1,5 +1,6 @@
 """What fitting reads of the marked recordings: the marks with their surroundings, and a bounded sample of the rest."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from npl_jax.detection import spectra
 
 _UNLABELLED_FRAMES, _UNLABELLED_SAMPLES = 48_000, 40_000_000  # So fitting takes no longer for a long recording.
 _MOST_EXCERPTS = 32
+_OTHER_FRAMES = 512  # The rest of an hour marked "rain" would only fill memory.
 
 
 class Material(NamedTuple):
@@ -30,6 +32,8 @@ def gather(
     shots: Sequence[Mark], others: Sequence[Mark], resolution: spectra.Resolution, *, channel: int, unlabelled: bool
 ) -> Material:
     """Reads the marks' surroundings and, if `unlabelled`, excerpts spread evenly over their recordings."""
+    longest_s = _OTHER_FRAMES / resolution.frame_rate
+    others = [dataclasses.replace(mark, end_s=min(mark.end_s, mark.start_s + longest_s)) for mark in others]
     paths = sorted({mark.audio for mark in [*shots, *others]})
     parts, offset = [], 0
     for path in paths:
