@@ -24,7 +24,7 @@ setup(
         "jax>=0.10.2",
         "librosa>=0.11",
         "matplotlib>=3.8",
-        "numpy>=2.0",
+        "numpy>=2.0,<2.6",  # TensorFlow 2.22 allows 2.6, but fails to import with it.
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13,<1",  # Its v1 interface moves at 1.0.
         "platformdirs>=4",

@@ -81,10 +81,10 @@ def find(path: Path, required: Sequence[Sequence[str]]) -> Table | None:
 
 
 def tab_separated(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The line and cells of each row of a file that has neither a header nor quoting."""
+    """The line and cells of each row of a file that has no header, and no tab or line break within a cell."""
     for line, text in enumerate(files.read_text(path).split("\n"), start=1):
         if text.strip():
-            yield line, [cell.strip() for cell in text.split("\t")]
+            yield line, [cell.strip().strip('"') for cell in text.split("\t")]
 
 
 def is_number(cell: str) -> bool:

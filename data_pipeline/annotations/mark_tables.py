@@ -18,7 +18,20 @@ _LOW, _HIGH = (
 )
 _FILE = ("beginpath", "beginfile", "file", "filename", "audiofilename", "audiofile", "audio", "path", "recording")
 _LABEL = ("label", "annotation", "species", "calltype", "soundtype", "class", "commonname")
-_NEVER_LABEL = (*_FILE, "view", "endfile", "endpath", "note", "notes", "comment", "comments", "annotator", "observer")
+_NEVER_LABEL = (
+    *_FILE,
+    "selection",
+    "view",
+    "channel",
+    "endfile",
+    "endpath",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "annotator",
+    "observer",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Row:
     absent: bool = False  # DCASE's NEG: the row says where its label is not.
 
 
-def read(path: Path, *, label_column: str = "") -> tuple[tables.Table, list[Row]]:
+def read(path: Path, *, label: str = "", label_column: str = "") -> tuple[tables.Table, list[Row]]:
     """Recognises the format by its contents. A selection that Raven lists under several views counts once."""
     table = tables.find(path, [_START, _END + _DURATION]) or _audacity(path)
     starts, ends = _times(table)
@@ -41,20 +54,20 @@ def read(path: Path, *, label_column: str = "") -> tuple[tables.Table, list[Row]
     # In other tables, "unk" may be an ordinary label.
     if table.named(["starttime"]) and not table.named(_LABEL) and (classes := dcase.class_columns(table)):
         return table, [
-            Row(row, names[row], starts[row], ends[row], label, absent=mark == "NEG")
-            for row, label, mark in dcase.marks(table, classes)
+            Row(row, names[row], starts[row], ends[row], name, absent=mark == "NEG")
+            for row, name, mark in dcase.marks(table, classes)
             if mark != "UNK"
         ]
-    column = label_column or _label_column(table)
+    column = label_column or _label_column(table, label)
     labels = [tables.from_text_cell(cell) for cell in table.texts(column)] if column else [""] * len(starts)
     channels = table.numbers("channel", blank=0) if table.named(["channel"]) and table.named(["view"]) else None
     rows: dict[tuple[object, ...], Row] = {}
-    for index, (name, start_s, end_s, label, band) in enumerate(
+    for index, (name, start_s, end_s, text, band) in enumerate(
         zip(names, starts, ends, labels, _bands(table), strict=True)
     ):
-        key = (name, start_s, end_s, label)
+        key = (name, start_s, end_s, text)
         if key not in rows or not rows[key].band_hz:
-            rows[key] = Row(index, name, start_s, end_s, label, band, int(channels[index]) if channels else 0)
+            rows[key] = Row(index, name, start_s, end_s, text, band, int(channels[index]) if channels else 0)
     return table, list(rows.values())
 
 
@@ -85,16 +98,20 @@ def _bands(table: tables.Table) -> Sequence[tuple[float, float] | None]:
     return [(low, high) if 0 <= low < high else None for low, high in limits]  # Audacity writes -1 for no limit.
 
 
-def _label_column(table: tables.Table) -> str:
-    """The first column in use with a label's usual name, or else the first of the user's own that holds words."""
+def _label_column(table: tables.Table, wanted: str) -> str:
+    """The first column in use with a label's usual name, or else the first of the user's own that holds words.
+
+    One that holds the wanted label goes before them all.
+    """
     usual = [column for name in _LABEL if (column := table.named([name])) and any(table.texts(column))]
-    own = [
-        name
+    cells = {
+        name: {row[index] for row in table.rows}
         for index, name in enumerate(table.header)
-        if name and "(" not in name and tables.canonical(name) not in _NEVER_LABEL
-        if any(row[index][:1].isalpha() for row in table.rows)
-    ]
-    return next(iter(usual + own), "")
+        if name and "(" not in name and tables.canonical(name) not in _NEVER_LABEL + _START + _END + _DURATION
+    }
+    holding = [name for name in [*usual, *cells] if wanted and wanted in cells[name]]
+    worded = [name for name in cells if any(cell[:1].isalpha() for cell in cells[name])]
+    return next(iter(holding + usual + worded), "")
 
 
 def _audacity(path: Path) -> tables.Table:
@@ -104,7 +121,7 @@ def _audacity(path: Path) -> tables.Table:
     for line, cells in tables.tab_separated(path):
         if cells[0] == "\\" and rows:
             rows[-1][3:] = [*cells[1:3], "", ""][:2]
-        elif rows or (len(cells) > 1 and all(map(tables.is_number, cells[:2]))):
+        elif rows or (len(cells) > 1 and any(map(tables.is_number, cells[:2]))):  # Anything earlier is a title.
             rows.append([*cells[:3], "", "", "", ""][:5])
             lines.append(line)
     if not rows:

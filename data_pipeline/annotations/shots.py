@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -25,13 +26,14 @@ def read_shots(table: Path | str, audio: Path | str, *, label: str = "", label_c
             are left out.
         label_column: The column of labels, if it is not the obvious one.
     """
-    cells, rows = mark_tables.read(Path(table), label_column=label_column)
+    cells, rows = mark_tables.read(Path(table), label=label, label_column=label_column)
     label = _choose(cells.path, [row.label for row in rows if not row.absent], label)
     locate, info = _locator(cells, rows, Path(audio)), functools.cache(reading.info)
     shots, others, channels, labelled = [], [], set(), any(row.label for row in rows)
     for row in rows:
         same = not labelled or _key(row.label) == _key(label)
-        is_shot, is_other = same and not row.absent, same if row.absent else not same and bool(row.label)
+        doubtful = _key(row.label.strip("? ")) in ("", _key(label))  # "wren?" is no evidence against a wren.
+        is_shot, is_other = same and not row.absent, same if row.absent else not (same or doubtful)
         if not (is_shot or is_other) or not (path := locate(row)):
             continue
         check_times(cells, row.index, row.start_s, row.end_s, info(path).duration_s)
@@ -50,6 +52,7 @@ def read_shots(table: Path | str, audio: Path | str, *, label: str = "", label_c
 
 
 def _key(label: str) -> str:
+    label = unicodedata.normalize("NFKC", label).removesuffix(".") or label
     return label.casefold() if len(label) > 1 else label  # Song syllables are lettered, and a is not A.
 
 

@@ -107,7 +107,7 @@ def _opened(path: Path) -> "soundfile.SoundFile":
     if not path.is_file():
         raise InputError(f"{path}: no such sound file. Check the path.")
     with _decoding(path):
-        return Sequential(path)
+        return Sequential(bytes(path))  # As bytes, since a name need not be UTF-8.
 
 
 @contextlib.contextmanager

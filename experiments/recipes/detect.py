@@ -34,7 +34,7 @@ def run(options: "Options", config: Fitting) -> int:
     names = {path: path.relative_to(root if root.is_dir() else root.parent).as_posix() for path in paths}
     marked = [mark.audio for mark in [*selection.shots, *selection.others]] if selection else []
     _require_outputs(options, [*paths, *marked], tracks=list(names.values()) if one_each else None)
-    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=root)
+    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=root, checkpoint=options.checkpoint)
     detector = _fitted(memory, selection, options, config) if selection else Detector.load(options.detector)
     detector = dataclasses.replace(detector, label=options.label or detector.label or "call")
     detector = dataclasses.replace(detector, channel=options.channel or detector.channel)
@@ -57,9 +57,7 @@ def run(options: "Options", config: Fitting) -> int:
     if searched:
         calls, hours = sum(len(r.detections) for r in searched), sum(r.duration_s for r in searched) / 3600
         print(f"{calls} calls in {len(searched)} recording(s), {hours:.2f} h: {output}")
-    if failures:
-        progress.say("\n".join([f"{len(failures)} file(s) could not be searched:", *(f"  {e}" for e in failures)]))
-    return int(bool(failures))
+    return _status(failures)
 
 
 def run_dcase(options: "Options", config: Fitting) -> int:
@@ -71,20 +69,26 @@ def run_dcase(options: "Options", config: Fitting) -> int:
     test = dcase.read_test(folder, skip=[output])
     audio = [folder / recording.name for recording in test.recordings]
     _require_outputs(options, audio, tracks=None)
-    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=folder)
-    predictions = {}
+    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=folder, checkpoint=options.checkpoint)
+    predictions, failures = {}, []
     for index, name in enumerate(progress.bar(dcase.short_names(test), title="detect", unit="file", total=len(audio))):
         shots = first_shots(test.recordings[index].events)
         marks = Selection(shots_as_marks(audio[index], shots), [], 0)
-        detector = memory.fit(marks, options.channel, config, options.checkpoint, quiet=True)
-        [outcome] = memory.search(detector, [audio[index]], threshold=options.threshold or None, quiet=True)
+        try:
+            detector = memory.fit(marks, options.channel, config, quiet=True)
+            [outcome] = memory.search(detector, [audio[index]], threshold=options.threshold or None, quiet=True)
+        except InputError as error:
+            outcome = InputError(f"Fitting to {name}: {error}")
         if isinstance(outcome, InputError):
-            raise outcome
-        predictions[name] = after_shots(outcome.detections, shots)
+            failures.append(outcome)
+        else:
+            predictions[name] = after_shots(outcome.detections, shots)
+    if not predictions:
+        raise failures[0]
     dcase_tables.write_predictions(output, predictions)
     if f_measure.can_score(test):
         print(f_measure.table(f_measure.score(dcase.read_predictions(output, test), test)))
-    return 0
+    return _status(failures)
 
 
 def shots_as_marks(audio: Path, shots: Sequence[Event]) -> list[Mark]:
@@ -96,8 +100,14 @@ def after_shots(detections: Sequence[Detection], shots: Sequence[Event]) -> list
     return [Event(start_s, end_s) for start_s, end_s, _ in detections if (start_s + end_s) / 2 > shots[-1].end_s]
 
 
+def _status(failures: Sequence[InputError]) -> int:
+    if failures:
+        progress.say("\n".join([f"{len(failures)} file(s) could not be searched:", *(f"  {e}" for e in failures)]))
+    return int(bool(failures))
+
+
 def _fitted(memory: detect_resume.Memory, selection: Selection, options: "Options", config: Fitting) -> Detector:
-    detector = memory.fit(selection, options.channel or selection.channel, config, options.checkpoint)
+    detector = memory.fit(selection, options.channel or selection.channel, config)
     low_hz, high_hz = detector.band_hz
     progress.say(
         f"Fitted from {len(selection.shots)} shot(s) and {len(selection.others)} other mark(s): "

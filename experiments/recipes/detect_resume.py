@@ -27,23 +27,23 @@ class Outcome(NamedTuple):
 
 
 class Memory:
-    def __init__(self, cache: Path, *, avoiding: Path) -> None:
+    def __init__(self, cache: Path, *, avoiding: Path, checkpoint: str) -> None:
         if cache.resolve().is_relative_to(avoiding.resolve()):
             raise InputError(f"--data_dir: {cache} is inside the audio folder {avoiding}. Choose another place.")
+        self._pretrained, self._weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
         sources = [
             path for package in (data_pipeline, npl_jax) for path in sorted(Path(package.__path__[0]).rglob("*.py"))
         ]
         self._folder = cache / "searches" / files.fingerprint(list(map(files.file_digest, sources)))
 
-    def fit(
-        self, selection: Selection, channel: int, config: Fitting, checkpoint: str, *, quiet: bool = False
-    ) -> Detector:
+    def fit(self, selection: Selection, channel: int, config: Fitting, *, quiet: bool = False) -> Detector:
         marks = [
             [(files.identity(mark.audio), mark.start_s, mark.end_s, mark.label, mark.band_hz) for mark in group]
             for group in (selection.shots, selection.others)
         ]
-        pretrained, weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
-        path = self._folder / f"{files.fingerprint([marks, channel, dataclasses.asdict(config), weights])}.detector"
+        path = (
+            self._folder / f"{files.fingerprint([marks, channel, dataclasses.asdict(config), self._weights])}.detector"
+        )
         with contextlib.suppress(InputError):
             return Detector.load(path)
         with progress.shared("fit", "step", config.networks * config.steps, quiet=quiet) as advance:
@@ -52,7 +52,7 @@ class Memory:
                 selection.others,
                 channel=channel,
                 config=config,
-                pretrained=pretrained,
+                pretrained=self._pretrained,
                 advance=advance,
             )
         detector.save(path)

@@ -29,7 +29,7 @@ def resolve(
     if workdir.exists() and not workdir.is_dir():
         raise InputError(f"--workdir: {workdir} is a file. Name a folder.")
     saved = workdirs.read(workdir, method) if run.mode == "eval" or workdirs.is_trained(workdir) else None
-    if not (workdir / "settings.json").exists() and (taken := [n for n in _RESULT_NAMES if (workdir / n).exists()]):
+    if not workdirs.is_claimed(workdir) and (taken := [n for n in _RESULT_NAMES if (workdir / n).exists()]):
         raise InputError(f"--workdir: {workdir} holds a {taken[0]} that no run here wrote. Use a new folder.")
     values = {**(saved.settings if saved and run.mode == "eval" else defaults), **given}
     # Absolute, so that evaluation finds them from any working directory.

@@ -31,13 +31,19 @@ class Record:
 
 
 def read(workdir: Path, method: str, *, flag: str = "--workdir") -> Record:
-    if not (workdir / _NAME).is_file():
+    if not is_claimed(workdir):
         raise InputError(f"{flag}: {workdir} holds no run. Check the path, or train there first.")
     saved = files.read_json(workdir / _NAME)
     files.require_version(saved, FORMAT_VERSION, workdir / _NAME)
     if saved["method"] != method:
         raise InputError(f"{flag}: {workdir} was made by {saved['method']}, not {method}. Use another folder.")
     return Record(method, saved["settings"], saved["data"])
+
+
+def is_claimed(workdir: Path) -> bool:
+    """Whether a run has begun here. Another program's settings.json does not count."""
+    saved = files.read_json(workdir / _NAME) if (workdir / _NAME).is_file() else None
+    return isinstance(saved, dict) and {"format_version", "method"} <= saved.keys()
 
 
 def is_trained(workdir: Path, stage: str = "*") -> bool:

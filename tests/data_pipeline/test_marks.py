@@ -29,6 +29,8 @@ def read(folder, text, **options):
         (f"{RAVEN}\tCall\n1\tWaveform 1\t1\t1.5\t2\t10\t20\twren\n1\tSpectrogram 1\t1\t1.5\t2\t10\t20\twren\n"
          "2\tSpectrogram 1\t1\t3\t4\t10\t20\tNA\n3\tSpectrogram 1\t1\t5\t6\t10\t20\n", (10, 20)),
         ("1,5\t2\twren\n\\\t10,0\t20,0\n3\t4\tNA\n\\\t10\t20\n7\t7\tpoint\n", (10, 20)),
+        ('Title\n"1.5"\t"2"\t"wren."\n3\t4\tNA\n5\t6\twren?\n', None),
+        ("start,end,site,kind\n1.5,2,oak,wren\n3,4,oak,NA\n", None),
         ("1.5\t2\tWren\n\\\t-1\t-1\n3\t4\tNA\n", None),
         ("Audiofilename,Starttime,Endtime,wren,NA\nx.csv,1.5,2,POS,NEG\nx.csv,3,4,UNK,POS\nx.csv,5,6,UNK,NEG\n", None),
         ("My marks\n\nLabel;Start;Duration\nwren;1,5;0,5\nNA;3;1\n", None),
@@ -48,6 +50,7 @@ def test_every_format_gives_the_same_shots_and_others(text, band, tmp_path):
         ("1\t2\twren\n", "robin", "has no label 'robin'"),
         ("1\t2\n3\t3\n", "", "line 2: the mark is a point"),
         ("1\t2\n9\t12\n", "", "line 2: .* outside the recording"),
+        ("1\tn/a\n3\t4\n", "", "line 1: end is 'n/a'"),
         ("1\t2\nx\t3\n", "", "line 2: start is 'x'"),
         ("1,0.5,wren\n", "", "found no marks"),  # An end, or a duration?
         (RAVEN + "\n", "", "holds no marks"),

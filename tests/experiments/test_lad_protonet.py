@@ -118,3 +118,9 @@ def test_an_unknown_label_is_named(category, message, refusal, tmp_path):
         f"--workdir={tmp_path / 'run'}",
     ]
     assert message in refusal("lad_protonet", "--flagfile=lad_esc50", *places)
+
+
+@pytest.mark.parametrize("name", ["settings.json", "results.json"])
+def test_another_programs_files_are_not_overwritten(name, refusal, tmp_path):
+    (tmp_path / name).write_text("{}")
+    assert f"holds a {name} that no run here wrote" in refusal("lad_protonet", f"--workdir={tmp_path}")
