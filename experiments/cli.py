@@ -101,5 +101,7 @@ def _help(usage: str, classes: Sequence[type[Settings]], defaults: dict[str, Any
             lines.append(f"  --{field.name}={defaults.get(field.name, field.default)}")
             lines.append(textwrap.indent(textwrap.fill(field.metadata["description"] + choices, 100), " " * 6))
         lines.append("")
-    lines.append(f"--flagfile=PATH reads flags from a file, and --flagfile=NAME from {FLAGFILES}:")
-    return "\n".join([*lines, textwrap.fill(_installed(), 100)])
+    lines.append("--flagfile=PATH reads flags from a file.")
+    if any(hasattr(cls, "dataset") for cls in classes):  # The installed ones are all for training runs.
+        lines += [f"--flagfile=NAME takes one from {FLAGFILES}:", textwrap.fill(_installed(), 100)]
+    return "\n".join(lines)
