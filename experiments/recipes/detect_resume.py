@@ -30,6 +30,7 @@ class Memory:
     def __init__(self, cache: Path, *, avoiding: Path, checkpoint: str) -> None:
         if cache.resolve().is_relative_to(avoiding.resolve()):
             raise InputError(f"--data_dir: {cache} is inside the audio folder {avoiding}. Choose another place.")
+        self._pretrained: Pretrained | None
         self._pretrained, self._weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
         sources = [
             path for package in (data_pipeline, npl_jax) for path in sorted(Path(package.__path__[0]).rglob("*.py"))
