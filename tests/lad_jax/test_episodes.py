@@ -44,7 +44,6 @@ def test_a_query_gets_one_task_a_label_against_classes_that_it_lacks(tangled, se
     [
         (Config(ways=11), "has 10 classes, but 11"),
         (Config(ways=2, shots=30), "class 'leaf0' has clips from .* but 31"),
-        (Config(ways=10, shots=6), "has 60 recordings, but .* needs 70"),
     ],
 )
 def test_too_few_classes_or_clips_are_refused(tangled, config, message):
@@ -59,3 +58,8 @@ def test_a_task_needs_enough_classes_that_its_query_lacks(tangled):
         episodes.Sampler(
             dataclasses.replace(tangled[0], carried=carried), Config(schedule="per_query", ways=4, shots=1)
         )
+
+
+def test_a_pool_needs_enough_recordings_in_all(tangled):
+    with pytest.raises(InputError, match=r"has 6 recordings, but .* needs 8"):
+        episodes.Sampler(dataclasses.replace(tangled[0], groups=np.arange(120) % 6), Config(ways=4, shots=1))

@@ -42,14 +42,14 @@ def test_it_finds_the_calls_with_sharp_onsets_up_to_the_last_sample(detector, ma
         {"rate": 500_000, "hz": 60_000, "length_s": 0.003, "duty": 0.03},  # A bat.
         {"rate": 2500, "hz": 400, "length_s": 0.4, "kind": "tone"},  # An insect's wingbeat.
         {"rate": 4000, "hz": 700, "length_s": 30.0, "kind": "pulses", "rival": "noise", "count": 10, "duty": 0.25},
-        {**BIRD, "duty": 0.7, "rival": None, "count": 60},
+        {**BIRD, "duty": 0.7, "rival": None, "count": 600},
         {**BIRD, "rate": 11_025, "duty": 0.003},
     ],
     ids=["3ms", "2500Hz", "30s", "dense", "sparse"],
 )
 def test_resolution_follows_the_shots(setting, tmp_path):
     marks = scenery.record(tmp_path / "a.wav", **setting)
-    assert scenery.f_measure(Detector.fit(marks[:5], config=QUICK).detect(tmp_path / "a.wav"), marks) >= 0.9
+    assert scenery.f_measure(Detector.fit(marks[:5]).detect(tmp_path / "a.wav"), marks) >= 0.9
 
 
 def test_scattered_shots_from_two_recordings_at_two_rates_will_do(marks, tmp_path):
