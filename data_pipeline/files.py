@@ -61,6 +61,11 @@ def require_folder(path: Path, flag: str) -> None:
         raise InputError(f"{flag}: {path} is not a folder. Check the path.")
 
 
+def require_outside(written: Path, audio_folder: Path, flag: str) -> None:
+    if written.resolve().is_relative_to(audio_folder.resolve()):
+        raise InputError(f"{flag}: {written} is inside the audio folder {audio_folder}. Choose another place.")
+
+
 def require_not_input(output: Path, inputs: Iterable[Path], flag: str) -> None:
     if output.is_dir():
         raise InputError(f"{flag}: {output} is a folder. Name a file.")

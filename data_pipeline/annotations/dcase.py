@@ -68,7 +68,8 @@ def _events(table: tables.Table, duration_s: float) -> tuple[Event, ...]:
     starts, ends = _times(table)
     for row in range(len(starts)):
         check_times(table, row, starts[row], ends[row], duration_s)
-    if table.rows and not class_columns(table):
+    columns = class_columns(table)
+    if table.rows and not columns:
         raise table.error(0, "no column holds POS, NEG or UNK. Add one for each class.")
-    marked = ((row, label, mark) for row, label, mark in marks(table, class_columns(table)) if mark != "NEG")
+    marked = ((row, label, mark) for row, label, mark in marks(table, columns) if mark != "NEG")
     return tuple(sorted(Event(max(starts[row], 0.0), ends[row], label, mark == "POS") for row, label, mark in marked))

@@ -13,7 +13,6 @@ from data_pipeline import files, parallel
 from data_pipeline.audio import normalisation
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.recordings import Catalogue, Recording, Split
-from data_pipeline.errors import InputError
 
 FORMAT_VERSION = 1
 
@@ -45,8 +44,7 @@ class Store:
 
 def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
     """Opens the shards of exactly this audio, these labels and this frontend, and writes them first if need be."""
-    if data_dir.resolve().is_relative_to(catalogue.folder.resolve()):
-        raise InputError(f"--data_dir: {data_dir} is inside the audio folder {catalogue.folder}. Choose another place.")
+    files.require_outside(data_dir, catalogue.folder, "--data_dir")
     header = {
         "format_version": FORMAT_VERSION,
         "frontend": dataclasses.asdict(frontend),

@@ -81,7 +81,8 @@ def _sparse_hour(detector: Detector, audio: Path, events: Sequence[Event], absen
             filled += len(block)
         if filled >= len(hour):
             break
-    later = [event for event in events if event.certain and event.start_s > first_shots(events)[-1].end_s]
+    shots_end_s = first_shots(events)[-1].end_s
+    later = [event for event in events if event.certain and event.start_s > shots_end_s]
     later = later[:: len(later) // _SPARSE_CALLS + 1]
     calls, spliced = [], []
     for index, call in enumerate(later):

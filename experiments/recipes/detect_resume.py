@@ -28,8 +28,7 @@ class Outcome(NamedTuple):
 
 class Memory:
     def __init__(self, cache: Path, *, avoiding: Path, checkpoint: str) -> None:
-        if cache.resolve().is_relative_to(avoiding.resolve()):
-            raise InputError(f"--data_dir: {cache} is inside the audio folder {avoiding}. Choose another place.")
+        files.require_outside(cache, avoiding, "--data_dir")
         self._pretrained: Pretrained | None
         self._pretrained, self._weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
         sources = [

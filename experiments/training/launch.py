@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from data_pipeline import files
 from data_pipeline.datasets.sources import EVALUATION_2022, Source
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
@@ -36,9 +37,8 @@ def resolve(
     values |= {name: str(Path(values[name]).expanduser().resolve()) for name in _PATHS if _is_path(values.get(name))}
     settings = {name: value for cls in classes for name, value in dataclasses.asdict(cls.pick(values)).items()}
     for folder in filter(_is_path, (settings["source"], settings.get("test_set"))):
-        for flag, written in (("--workdir", workdir), ("--data_dir", Source.pick(settings).cache)):
-            if written.resolve().is_relative_to(str(folder)):
-                raise InputError(f"{flag}: {written} is inside the audio folder {folder}. Choose another place.")
+        files.require_outside(workdir, Path(str(folder)), "--workdir")
+        files.require_outside(Source.pick(settings).cache, Path(str(folder)), "--data_dir")
     if saved:
         workdirs.require_same_settings(workdir, saved, settings, classes)
     return dataclasses.replace(run, workdir=str(workdir)), settings
