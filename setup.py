@@ -7,7 +7,7 @@ NOT_X86 = 'platform_machine != "x86_64" and platform_machine != "AMD64"'
 
 setup(
     name="few-shot-sound",
-    version="0.1.0",
+    version="0.2.0",
     description="Few-shot sound tagging and animal call detection in JAX and Flax.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -22,7 +22,6 @@ setup(
         "flax>=0.12.8",
         "importlib_resources",  # tensorflow-datasets imports it without declaring it.
         "jax>=0.10.2",
-        "librosa>=0.11",
         "matplotlib>=3.8",
         "numpy>=2.0,<2.6",  # TensorFlow 2.22 allows 2.6, but fails to import with it.
         "optax>=0.2.9",
@@ -34,6 +33,7 @@ setup(
         "scipy>=1.13",
         "soundfile>=0.13",
         "soxr>=0.5",
+        "stream-unzip>=0.0.99",
         "tensorboardX>=2.6.5",
         f"tensorflow-cpu>=2.20; {X86}",
         f"tensorflow>=2.20; {NOT_X86}",
@@ -45,6 +45,7 @@ setup(
         "cuda": ["jax[cuda13]"],
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
-        "dev": ["hypothesis", "mypy", "ruff", "setuptools>=70.1"],
+        "bench": ["librosa>=0.11", "torch>=2.6"],
+        "dev": ["hypothesis", "librosa>=0.11", "mypy", "ruff", "setuptools>=70.1"],
     },
 )

@@ -28,7 +28,7 @@ def load(path: Path, *, kind: str, version: int) -> tuple[dict[str, Any], dict[s
         header = json.loads(str(arrays.pop("header")))
         if header["kind"] != kind:
             raise KeyError(kind)
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a saved {kind}, or is damaged. Save it again.") from error
     files.require_version(header, version, path)
     return header, traverse_util.unflatten_dict(arrays, sep="/")

@@ -1,8 +1,9 @@
 """Checkpoints: a tree of arrays and a JSON header that says how to use it. The only module that knows orbax."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -21,6 +22,10 @@ class Checkpoint(NamedTuple):
     header: dict[str, Any]
 
 
+def location(workdir: Path, stage: str, which: Literal["latest", "best"]) -> Path:
+    return workdir / "checkpoints" / stage / which
+
+
 def steps(folder: Path) -> list[int]:
     """The steps saved in a folder, oldest first. Unfinished saves have other names."""
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
@@ -28,12 +33,13 @@ def steps(folder: Path) -> list[int]:
 
 def save(folder: Path, step: int, state: Any, header: Mapping[str, Any], *, keep: int) -> None:
     """Saves a step, replacing any earlier save of it, and deletes all but the latest `keep`."""
-    contents = {
-        "state": serialization.to_state_dict(jax.device_get(state)),  # On the host, it loads on any device count.
-        "header": {"format_version": FORMAT_VERSION, **header},
-    }
+    state = serialization.to_state_dict(jax.device_get(state))  # On the host, it loads on any device count.
+    contents = {"state": state, "header": {**header, "format_version": FORMAT_VERSION, "crc32": _checksum(state)}}
     policy = ocp.training.preservation_policies.LatestN(keep)
-    with ocp.training.Checkpointer(folder.resolve(), preservation_policy=policy, cleanup_tmp_directories=True) as saver:
+    with (
+        _alone(),
+        ocp.training.Checkpointer(folder.resolve(), preservation_policy=policy, cleanup_tmp_directories=True) as saver,
+    ):
         saver.save_checkpointables(step, contents, force=True, overwrite=True)
 
 
@@ -47,9 +53,12 @@ def load(folder: Path, like: Any = None) -> Checkpoint:
     for step in reversed(steps(folder)):
         path = (folder / str(step)).resolve()
         try:
-            header = ocp.load_checkpointables(path, {"header": None})["header"]
-            files.require_version(header, FORMAT_VERSION, path)
-            state = ocp.load_checkpointables(path, {"state": None})["state"]
+            with _alone():
+                header = ocp.load_checkpointables(path, {"header": None})["header"]
+                files.require_version(header, FORMAT_VERSION, path)
+                state = ocp.load_checkpointables(path, {"state": None})["state"]
+            if header.get("crc32") not in (None, _checksum(state)):
+                raise OSError("The arrays have changed.")
         except InputError:
             raise
         except Exception:  # orbax raises a different type for each missing or cut file.
@@ -57,6 +66,20 @@ def load(folder: Path, like: Any = None) -> Checkpoint:
             continue
         return Checkpoint(step, state if like is None else _fit(state, like, path), header)
     raise InputError(f"{folder} holds no readable checkpoint. Train in a new --workdir.")
+
+
+def _checksum(state: Any) -> int:
+    """orbax notices a cut or missing file, but not changed bytes within an array."""
+    return zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(state)))
+
+
+def _alone() -> ocp.Context:
+    """Otherwise orbax waits for every process of a cluster to do the same."""
+    context = ocp.Context()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
+    return context
 
 
 def _fit(state: Any, like: Any, path: Path) -> Any:

@@ -1,11 +1,20 @@
 """Fetching public data into the cache."""
 
+import collections
 import dataclasses
+import itertools
+import os
 import zipfile
-from pathlib import Path
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import IO
 
 from data_pipeline import files
 from data_pipeline.errors import InputError
+
+_SPLIT_SIGNATURE = b"PK\x07\x08"
+_UNPACK = "unpack it yourself and give --source"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,17 +42,61 @@ def fetch(remote: Remote, folder: Path, *, remedy: str) -> Path:
         ) from error
 
 
-def fetch_and_unzip(remote: Remote, folder: Path) -> Path:
-    """Makes `folder` hold the contents of a zip archive, once."""
-    remedy = "unpack it yourself and give --source"
+def fetch_and_unzip(remote: Remote, folder: Path, *, parts: Sequence[Remote] = (), inner: str = "") -> Path:
+    """Makes `folder` hold the contents of a zip archive, once.
+
+    Args:
+        remote: The archive or, if it is split, its `.zip` part.
+        folder: Where the contents go.
+        parts: The `.z01` and later parts, in order.
+        inner: The archive's one top folder, if `folder` is to take its place.
+    """
     with files.building(folder) as partial:
         if partial:
-            archive = fetch(remote, folder.parent, remedy=remedy)
+            archives = [fetch(part, folder.parent, remedy=_UNPACK) for part in (*parts, remote)]
             try:
-                with zipfile.ZipFile(archive) as contents:
-                    contents.extractall(partial)  # It drops ".." and leading "/" from names.
-            except zipfile.BadZipFile as error:
-                archive.unlink()
-                raise InputError(f"{remote.url} is not a whole zip archive. Try again, or {remedy}.") from error
-            archive.unlink()
+                for name, chunks in _split_members(archives) if parts else _members(archives[0]):
+                    _extract(name.removeprefix(f"{inner}/") if inner else name, chunks, partial)
+            except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+                _delete(archives)
+                raise InputError(f"{remote.url} cannot be unpacked ({error}). Try again, or {_UNPACK}.") from error
+            _delete(archives)
     return folder
+
+
+def _members(archive: Path) -> Iterator[tuple[str, Iterable[bytes]]]:
+    with zipfile.ZipFile(archive) as contents:
+        for member in contents.infolist():
+            yield member.filename, _chunks(contents.open(member))
+
+
+def _split_members(archives: Sequence[Path]) -> Iterator[tuple[str, Iterable[bytes]]]:
+    """`zipfile` cannot read a split archive, and `zip -s 0` can garble one. End to end, the parts read as a stream."""
+    import stream_unzip
+
+    stream = itertools.chain.from_iterable(_chunks(archive.open("rb")) for archive in archives)
+    first = next(stream, b"").removeprefix(_SPLIT_SIGNATURE)
+    for name, _, chunks in stream_unzip.stream_unzip(itertools.chain([first], stream)):
+        yield os.fsdecode(name), chunks
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def _extract(name: str, chunks: Iterable[bytes], folder: Path) -> None:
+    written = PureWindowsPath(name)  # It takes either kind of slash.
+    if written.anchor or ".." in written.parts:
+        raise zipfile.BadZipFile(f"{name} lies outside its folder")
+    if not written.parts or name.endswith("/"):
+        collections.deque(chunks, maxlen=0)
+        return
+    (path := folder.joinpath(*written.parts)).parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines(chunks)
+
+
+def _delete(archives: Iterable[Path]) -> None:
+    for archive in archives:
+        archive.unlink()

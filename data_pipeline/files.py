@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and recognising them again."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import filelock
 import platformdirs
@@ -27,17 +28,27 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):  # A full disk names no file.
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        yield file
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
+    with writing_text(path) as file:
+        file.write(text)
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
 def read_text(path: Path) -> str:
@@ -50,15 +61,23 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Repair or replace it.") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}: its JSON is nested too deeply or holds a huge number. Replace it.") from error
 
 
 def require_folder(path: Path, flag: str) -> None:
     if not path.is_dir():
         raise InputError(f"{flag}: {path} is not a folder. Check the path.")
+
+
+def require_at_most(path: Path, size: int, kind: str) -> None:
+    if path.is_file() and path.stat().st_size > size:
+        raise InputError(f"{path} is over {size >> 20} MB, the limit for a {kind}. Split it, or check the path.")
 
 
 def require_outside(written: Path, audio_folder: Path, flag: str) -> None:
@@ -87,7 +106,7 @@ def building(folder: Path) -> Iterator[Path | None]:
     if folder.is_dir():  # Without the lock, so that a finished cache may be read-only.
         yield None
         return
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    require_writable(folder)
     partial = folder.with_name(f"{folder.name}.partial")
     with filelock.FileLock(folder.with_name(f"{folder.name}.lock")):
         if folder.is_dir():
@@ -139,8 +158,11 @@ def identity(path: Path) -> tuple[str, int, int, int]:
 
 def require_writable(path: Path) -> None:
     """Fails now if `path` could not be written after hours of work."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=path.parent, buffering=0) as probe:
+            probe.write(bytes(4096))  # A full disk still lets an empty file be made.
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is read-only")
     except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+        raise InputError(f"{path} cannot be written ({error.strerror}). Make room, or choose another place.") from error

@@ -17,9 +17,14 @@ U = TypeVar("U")
 _ABANDONED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def ordered_map(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, None, None]:
     """`map` on threads. Decoding, resampling, FFTs, hashing and XLA all release the interpreter lock."""
-    workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = cores()
     pending: collections.deque[futures.Future[U]] = collections.deque()
     abandoned = threading.Event()
     pool = futures.ThreadPoolExecutor(workers, initializer=_ABANDONED.set, initargs=(abandoned,))

@@ -1,6 +1,7 @@
 """Progress bars, on standard error."""
 
 import contextlib
+import functools
 import math
 import sys
 import threading
@@ -30,6 +31,11 @@ def bar(
 def say(message: str) -> None:
     """Prints a line without breaking a bar."""
     tqdm.tqdm.write(message, file=sys.stderr)
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ def setting(
     maximum: float = math.inf,
     choices: tuple[str, ...] = (),
     free: bool = False,
+    kept: bool = False,
 ) -> T:
     """Declares a field of a `Settings` class.
 
@@ -28,9 +29,10 @@ def setting(
         maximum: Highest allowed number.
         choices: Allowed strings; any if empty.
         free: Whether it may change between runs on one work folder, because the weights do not depend on it.
+        kept: Whether a trained work folder's value replaces the default, which may differ between releases.
     """
-    metadata = {"description": description, "range": (minimum, maximum), "choices": choices, "free": free}
-    return dataclasses.field(default=default, metadata=metadata)
+    metadata = {"description": description, "range": (minimum, maximum), "choices": choices}
+    return dataclasses.field(default=default, metadata=metadata | {"free": free, "kept": kept})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

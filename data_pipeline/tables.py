@@ -1,17 +1,20 @@
 """Delimited text as people save it: any common separator, letter case or decimal mark, titles and empty rows."""
 
+import contextlib
 import csv
 import dataclasses
 import io
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from data_pipeline import files
 from data_pipeline.errors import InputError
 
+MAX_BYTES = 128 << 20  # About two million rows.
 _SEPARATORS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _HEADER_WITHIN_ROWS = 50
@@ -20,7 +23,13 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 def canonical(name: str) -> str:
     """The form in which headers and keywords are compared: `Start time` equals `starttime`."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def first_spelling(cell: str, *, seen: dict[str, str], key: Callable[[str], str]) -> str:
+    """A label as it was first written, among those with its key."""
+    text = from_text_cell(cell)
+    return seen.setdefault(key(text), text)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +80,7 @@ def read(path: Path, required: Sequence[str]) -> Table:
 
 def find(path: Path, required: Sequence[Sequence[str]]) -> Table | None:
     """The table under the first row that, with any separator, has one of the names of each required column."""
-    text = files.read_text(path)
+    text = _text(path)
     wanted = [set(map(canonical, names)) for names in required]
     for separator in _SEPARATORS:
         for line, header in itertools.islice(_rows(path, text, separator), _HEADER_WITHIN_ROWS):
@@ -80,9 +89,19 @@ def find(path: Path, required: Sequence[Sequence[str]]) -> Table | None:
     return None
 
 
+def headerless(path: Path, header: Sequence[str]) -> Table:
+    """A table with these columns and no header. Its separator is the one that divides the most rows."""
+    text = _text(path)
+
+    def divided(separator: str) -> int:
+        return sum(len(cells) > 1 for _, cells in itertools.islice(_rows(path, text, separator), _HEADER_WITHIN_ROWS))
+
+    return _table(path, list(header), _rows(path, text, max(reversed(_SEPARATORS), key=divided), after_line=0))
+
+
 def tab_separated(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The line and cells of each row of a file that has no header, and no tab or line break within a cell."""
-    for line, text in enumerate(files.read_text(path).split("\n"), start=1):
+    for line, text in enumerate(_text(path).split("\n"), start=1):
         if text.strip():
             yield line, [cell.strip().strip('"') for cell in text.split("\t")]
 
@@ -106,9 +125,22 @@ def file_cell(name: str) -> str:
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    files.write_text(path, text.getvalue())
+    with writing(path, header) as write_rows:
+        write_rows(rows)
+
+
+@contextlib.contextmanager
+def writing(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
+    """Yields a function that adds rows. The table appears only if the block succeeds."""
+    with files.writing_text(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        yield writer.writerows
+
+
+def _text(path: Path) -> str:
+    files.require_at_most(path, MAX_BYTES, "table")
+    return files.read_text(path)
 
 
 def _rows(path: Path, text: str, separator: str, *, after_line: int | None = None) -> Iterator[tuple[int, list[str]]]:

@@ -1,19 +1,16 @@
 """Sound taxonomies, as the parent and distance arrays that the losses take."""
 
+import collections
 import dataclasses
 import graphlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from data_pipeline import downloads, files
+from data_pipeline import tables
 from data_pipeline.errors import InputError
 
-AUDIOSET = downloads.Remote(
-    "https://raw.githubusercontent.com/audioset/ontology/d417d32bf59c711abb5910fd2f76a0eb44697991/ontology.json",
-    "sha256:9c685f4403eecc3ca9be37fd7285cf212feaaea6ff7229d3e7ca89e0d1f2d15d",
-)
+MAX_NODES, MAX_DEPTH = 100_000, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,17 +19,58 @@ class Taxonomy:
 
     parents: Mapping[str, tuple[str, ...]]
     origin: str  # What to call it in an error.
+    names: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of nodes whose id is not their name.
 
     def __post_init__(self) -> None:
+        if len(self.parents) > MAX_NODES:
+            raise InputError(f"{self.origin}: the taxonomy has over {MAX_NODES:,} nodes. Keep the branches you use.")
+        depths: dict[str, int] = {}
         try:
-            graphlib.TopologicalSorter(self.parents).prepare()
+            for node in graphlib.TopologicalSorter(self.parents).static_order():
+                depths[node] = 1 + max((depths[parent] for parent in self.parents[node]), default=0)
         except graphlib.CycleError as error:
-            cycle = " > ".join(error.args[1])
+            cycle = " > ".join(map(self.name, error.args[1]))
             raise InputError(f"{self.origin}: the taxonomy has a cycle, {cycle}. Remove one of its links.") from error
+        if max(depths.values(), default=0) > MAX_DEPTH:
+            raise InputError(f"{self.origin}: the taxonomy is over {MAX_DEPTH} levels deep. Remove some levels.")
+
+    @classmethod
+    def flat(cls, labels: Iterable[str]) -> "Taxonomy":
+        return cls(dict.fromkeys(labels, ()), "the flat taxonomy")
+
+    def name(self, node: str) -> str:
+        return self.names.get(node, node)
+
+    def locate(self, labels: Iterable[str], known: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Each label's node: the one `known` for it, or the one with that id or name in any case and spacing."""
+        spellings = collections.defaultdict(set)
+        for node in self.parents:
+            spellings[spelling(node)].add(node)
+            spellings[spelling(self.name(node))].add(node)
+        nodes = {}
+        for label in labels:
+            node = (known or {}).get(label, label)
+            found = [node] if node in self.parents else sorted(spellings[spelling(label)])
+            if not found:
+                cause = f"unknown label {label!r}" + (f" (id {node})" if node != label else "")
+                raise InputError(f"{self.origin}: {cause}. Add it, or check --ontology.")
+            if len(found) > 1:
+                raise InputError(f"{self.origin}: the label {label!r} could be {' or '.join(found)}. Use one of those.")
+            nodes[label] = found[0]
+        return nodes
+
+    def above(self, nodes: Iterable[str]) -> "Taxonomy":
+        """Only these nodes and their ancestors."""
+        kept = sorted({ancestor for node in nodes for ancestor in self._ancestors(node) if ancestor is not None})
+        return Taxonomy({node: self.parents[node] for node in kept}, self.origin, {n: self.name(n) for n in kept})
 
     def parent_matrix(self, nodes: Sequence[str]) -> np.ndarray:
         """[nodes, nodes], True where the column is a direct parent of the row."""
-        return np.array([[other in self.parents[node] for other in nodes] for node in nodes])
+        return _matrix(nodes, (self.parents[node] for node in nodes))
+
+    def lineage_matrix(self, nodes: Sequence[str]) -> np.ndarray:
+        """[nodes, nodes], True where the column is the row itself or any of its ancestors."""
+        return _matrix(nodes, map(self._ancestors, nodes))
 
     def distance_matrix(self, nodes: Sequence[str]) -> np.ndarray:
         """[nodes, nodes], the fewest edges from one node up to a common ancestor and down to the other."""
@@ -60,25 +98,16 @@ class Taxonomy:
         return found
 
 
-def read_ontology(path: Path) -> Taxonomy:
-    """Reads AudioSet's format: a JSON list of nodes, each with an `id` and its `child_ids`."""
-    nodes = files.read_json(path)
-    if not isinstance(nodes, list) or not all(map(_is_node, nodes)):
-        raise InputError(f"{path}: not an AudioSet ontology. Give a JSON list of objects with id and child_ids.")
-    parents: dict[str, list[str]] = {node["id"]: [] for node in nodes}
-    for node in nodes:
-        for child in node.get("child_ids", []):
-            if child not in parents:
-                raise InputError(f"{path}: {node['id']!r} has the unknown child {child!r}. Add that node or remove it.")
-            parents[child].append(node["id"])
-    return Taxonomy({node: tuple(dict.fromkeys(above)) for node, above in parents.items()}, str(path))
+def spelling(label: str) -> str:
+    """The form in which labels are compared. FSD50K writes AudioSet's `Chirp, tweet` as `Chirp_and_tweet`."""
+    return label if len(label) == 1 else tables.canonical(label.replace(",", "and"))  # Syllable a is not A.
 
 
-def download_audioset(data_dir: Path) -> Taxonomy:
-    return read_ontology(downloads.fetch(AUDIOSET, data_dir / "downloads", remedy="give a copy with --ontology"))
-
-
-def _is_node(node: object) -> bool:
-    if not isinstance(node, dict) or not isinstance(children := node.get("child_ids", []), list):
-        return False
-    return all(isinstance(name, str) for name in [node.get("id"), *children])
+def _matrix(nodes: Sequence[str], related: Iterable[Iterable[str | None]]) -> np.ndarray:
+    columns: dict[str | None, list[int]] = collections.defaultdict(list)  # Two labels may share a node.
+    for column, node in enumerate(nodes):
+        columns[node].append(column)
+    matrix = np.zeros((len(nodes), len(nodes)), bool)
+    for row, others in enumerate(related):
+        matrix[row, [column for other in others if other in columns for column in columns[other]]] = True
+    return matrix

@@ -1,6 +1,9 @@
 """What every command shares: flags made from settings, flagfiles, help, and errors in one line."""
 
 import dataclasses
+import errno
+import logging
+import os
 import signal
 import sys
 import textwrap
@@ -9,12 +12,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from absl import flags
+from absl import logging as absl_logging
 
+from data_pipeline import files
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
-from experiments import allocator
+from experiments import interrupts, runtime
 
 FLAGFILES = Path(__file__).with_name("flagfiles")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DEFINE: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
@@ -47,6 +53,11 @@ def require(given: dict[str, Any], *names: str) -> None:
         raise InputError(f"--{missing[0]} is missing. See --help.")
 
 
+def with_home(given: dict[str, Any], *paths: str) -> dict[str, Any]:
+    """Expands `~` in these flags, which a shell leaves alone after `=`."""
+    return given | {name: str(Path(given[name]).expanduser()) for name in paths if given.get(name)}
+
+
 def run(
     main: Callable[[dict[str, Any]], int | None],
     classes: Sequence[type[Settings]],
@@ -62,15 +73,25 @@ def run(
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(usage or "", classes, flagfile(defaults, classes) if defaults else {}))
         sys.exit(0)
-    allocator.keep_freed_memory()
+    runtime.keep_freed_memory()
+    # orbax logs a traceback for every error that it also raises.
+    for logger in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):
+        logger.addFilter(lambda record: not record.exc_info and "Traceback" not in record.getMessage())
+    interrupts.treat_sigterm_as_ctrl_c()
     try:
-        sys.exit(main(parse(sys.argv[1:], [*classes, *also])) or 0)
+        given = parse(sys.argv[1:], [*classes, *also])
+        runtime.keep_compiled_code(files.cache_folder(given.get("data_dir", "")))
+        sys.exit(main(given) or 0)
     except InputError as error:
         message = str(error)
     except OSError as error:
         message = (
             f"{error.filename or 'A file operation failed'}: {error.strerror or error}. Check path, access and space."
         )
+    except (RuntimeError, ValueError) as error:  # The checkpoint and shard libraries give a full disk only as text.
+        if not (causes := [cause for cause in map(os.strerror, _NO_ROOM) if cause in str(error)]):
+            raise
+        message = f"Writing failed: {causes[0]}. Make room, then run the same command to continue."
     except KeyboardInterrupt as interrupt:
         print("Interrupted. Run the same command to continue.", file=sys.stderr)
         sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))

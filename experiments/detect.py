@@ -11,7 +11,7 @@ others, lists those files, and exits with status 1.
 """
 
 import dataclasses
-from pathlib import Path
+import re
 from typing import Any
 
 from data_pipeline.annotations import exports
@@ -23,7 +23,7 @@ from npl_jax.detection.config import Fitting
 _PATHS = ("audio", "shots", "search", "output", "save", "detector", "checkpoint", "dcase_set")
 _FITTING_ONLY = ("audio", "shots", "label_column", "checkpoint", *(field.name for field in dataclasses.fields(Fitting)))
 _NOT_WITH = {
-    "dcase_set": ("audio", "shots", "label", "label_column", "search", "save", "detector"),
+    "dcase_set": ("audio", "shots", "label", "label_column", "search", "save", "detector", "share"),
     "detector": _FITTING_ONLY,
 }
 
@@ -45,7 +45,18 @@ class Options(Settings):
     detector: str = setting("", "A saved detector, in place of --audio and --shots.")
     checkpoint: str = setting("", "A work folder of npl_protonet, whose encoder the fitting starts from.")
     dcase_set: str = setting("", "A DCASE set: search each recording after its own first five shots.")
+    share: str = setting("1/1", "To split a folder among machines: 2/8 searches the second of every eight files.")
     data_dir: str = setting("", "Folder for the progress of searches; by default, in your cache folder.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.own_files()
+
+    def own_files(self) -> slice:
+        numbers = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", self.share)
+        if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
+            raise InputError(f"--share must be I/N, with I from 1 to N; got {self.share!r}.")
+        return slice(int(numbers[1]) - 1, None, int(numbers[2]))
 
 
 def main(given: dict[str, Any]) -> int:
@@ -56,8 +67,8 @@ def main(given: dict[str, Any]) -> int:
         raise InputError("--dcase_set writes DCASE's format. Leave --format out.")
     needed = () if given.get("dcase_set") else ("search",) if given.get("detector") else ("audio", "shots")
     cli.require(given, *needed, "output")
-    options = Options.pick(given | {name: str(Path(given[name]).expanduser()) for name in _PATHS if given.get(name)})
-    config = Fitting.pick(given)
+    options = Options.pick(cli.with_home(given, *_PATHS))
+    config = Fitting.pick({"complete": bool(options.dcase_set)} | given)
 
     from experiments.recipes import detect  # Late, so that help and mistakes in flags need not wait for JAX.
 

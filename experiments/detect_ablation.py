@@ -30,7 +30,7 @@ def main(given: dict[str, Any]) -> None:
     cli.require(given, "dcase_set", "output", *(["absent"] if given.get("sparse_hour") else []))
     if "without" in given:
         raise InputError("--without does not apply here. Use --parts.")
-    options, config = Options.pick(given), Fitting.pick(given)
+    options, config = Options.pick(given), Fitting.pick({"complete": True} | given)
     seeds = range(config.seed, config.seed + options.seeds)
     runs = {
         part: [dataclasses.replace(config, without=part, seed=s) for s in seeds] for part in options.parts.split(",")

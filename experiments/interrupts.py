@@ -18,6 +18,15 @@ class Interrupt:
     pending: int = 0  # The signal's number.
 
 
+def treat_sigterm_as_ctrl_c() -> None:
+    """Otherwise it ends the process on the spot, and unfinished files stay behind."""
+
+    def stop(number: int, frame: object) -> None:
+        raise Interrupted(number)
+
+    signal.signal(signal.SIGTERM, stop)
+
+
 @contextlib.contextmanager
 def deferred() -> Iterator[Interrupt]:
     """Notes a signal for the block to act on, then raises `Interrupted`. A second signal acts at once."""

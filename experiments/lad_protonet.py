@@ -2,30 +2,51 @@
 
     python -m experiments.lad_protonet --workdir=runs/demo
     python -m experiments.lad_protonet --flagfile=lad_esc50 --download --workdir=runs/esc50
+    python -m experiments.lad_protonet --dataset=folder --source=my_clips --workdir=runs/mine
     python -m experiments.lad_protonet --mode=eval --workdir=runs/esc50
 
-On the demo data set, the flagfile lad_demo replaces the defaults below.
+On the demo data set, the flagfile lad_demo replaces the defaults below. On your own folder, the defaults of --ways,
+--shots and --eval_shots follow what its clips can fill.
 """
 
 from typing import Any
 
 from data_pipeline.audio.frontend import Frontend
+from data_pipeline.datasets import labels
 from data_pipeline.datasets.sources import TaggingSource
 from experiments import cli
 from experiments.training import launch
 from experiments.training.config import Run, Training
-from lad_jax.config import Config, Protocol
+from lad_jax.config import METHOD, Config, Protocol
 
 SETTINGS = (TaggingSource, Frontend, Config, Training, Protocol)
+_MOST_WAYS = 32
+
+
+def resolve(given: dict[str, Any]) -> tuple[Run, dict[str, Any]]:
+    defaults: dict[str, Any] = {}
+    if Run.pick(given).mode == "train" and (dataset := given.get("dataset", "demo")) in ("demo", "folder"):
+        defaults = cli.flagfile("lad_demo", SETTINGS) if dataset == "demo" else _sized_to_fit(TaggingSource.pick(given))
+    return launch.resolve(METHOD, SETTINGS, given, defaults)
+
+
+def _sized_to_fit(source: TaggingSource) -> dict[str, Any]:
+    """Episodes no larger than a user's own clips can fill."""
+    recordings = source.catalogue().recordings
+    train, validation, test = (labels.of_split(recordings, split) for split in ("train", "validation", "test"))
+    ways = min(train.annotated, _MOST_WAYS)
+    shots = min(train.fewest_recordings(), len(set(train.groups)) // max(ways, 1), 4) - 1
+    eval_shots = min(validation.fewest_recordings(), test.fewest_recordings(), Protocol.eval_shots + 1) - 1
+    return {"ways": max(ways, 2), "shots": max(shots, 1), "eval_shots": max(eval_shots, 1)}
 
 
 def main(given: dict[str, Any]) -> None:
-    demo = given.get("dataset", "demo") == "demo"
-    run, settings = launch.resolve("lad_protonet", SETTINGS, given, cli.flagfile("lad_demo", SETTINGS) if demo else {})
+    run, settings = resolve(given)
 
     from experiments.recipes import lad  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    print(lad.table(lad.run(run, settings)))
+    if results := lad.run(run, settings):
+        print(lad.table(results))
 
 
 if __name__ == "__main__":

@@ -15,9 +15,8 @@ from data_pipeline.datasets.sources import DetectionSource
 from experiments import cli
 from experiments.training import launch
 from experiments.training.config import Run, Training
-from npl_jax.config import Config, Inference
+from npl_jax.config import METHOD, Config, Inference
 
-METHOD = "npl_protonet"
 SETTINGS = (DetectionSource, Frontend, Config, Training, Inference)
 
 

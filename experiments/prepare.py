@@ -3,14 +3,14 @@
     python -m experiments.prepare --dataset=esc50 --source=ESC-50-master
     python -m experiments.prepare --dataset=dcase --download
 
-The data sets are demo, esc50 and dcase, each with its training command's default frontend. To prepare for another
-run, give that run's flags or flagfile: those that do not affect the shards are ignored.
+The data sets are demo, esc50, fsd_fs, folder and dcase, each with its training command's default frontend. To prepare
+for another run, give that run's flags or flagfile: those that do not affect the shards are ignored.
 """
 
 from typing import Any
 
 from data_pipeline.audio.frontend import Frontend
-from data_pipeline.datasets.sources import DetectionSource, Source, TaggingSource
+from data_pipeline.datasets.sources import TAGGING_SETS, DetectionSource, Source, TaggingSource
 from data_pipeline.errors import InputError
 from data_pipeline.shards import store
 from experiments import cli, lad_protonet, npl_protonet
@@ -22,11 +22,11 @@ def main(given: dict[str, Any]) -> None:
         given = npl_protonet.defaults(given) | given
         source = detection = DetectionSource.pick(given)
         catalogues = [detection.training(), detection.test().without_events()]
-    elif dataset in ("demo", "esc50"):
+    elif dataset in TAGGING_SETS:
         source = tagging = TaggingSource.pick(given)
         catalogues = [tagging.catalogue()]
     else:
-        raise InputError(f"--dataset must be one of demo, esc50, dcase; got {dataset!r}.")
+        raise InputError(f"--dataset must be one of {', '.join(TAGGING_SETS)}, dcase; got {dataset!r}.")
     for catalogue in catalogues:
         print(store.prepare(catalogue, Frontend.pick(given), source.cache).folder)
 

@@ -4,13 +4,20 @@ import dataclasses
 
 from data_pipeline.settings import Settings, setting
 
+METHOD, STAGE = "lad_protonet", "train"  # What work folders and checkpoints call it.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(Settings):
     """The model and how it is trained."""
 
-    encoder: str = setting("compact", "The encoder; vgg8 is the paper's.", choices=("compact", "vgg8"))
-    crop_frames: int = setting(128, "Frames that the encoder sees at once.", minimum=16)
+    encoder: str = setting(
+        "layered",
+        "The encoder. layered is compact with a training head and whitening; vgg8 is the paper's.",
+        choices=("layered", "compact", "vgg8"),
+        kept=True,
+    )
+    crop_frames: int = setting(64, "Frames that the encoder sees at once.", minimum=16, kept=True)
     radius: float = setting(10.0, "Length to which embeddings are scaled; 0 leaves them as they are.", minimum=0)
     schedule: str = setting(
         "pooled",
@@ -19,9 +26,20 @@ class Config(Settings):
     )
     ways: int = setting(15, "Classes drawn for a pool, or for one task of a query.", minimum=2)
     shots: int = setting(5, "Support clips drawn for each of those classes.", minimum=1)
+    multi_label: bool = setting(
+        True, "A task for each label of a query. Without it, a clip has only the class it was drawn for (Eq. 1 to 3)."
+    )
+    loss: str = setting(
+        "softmax", "softmax: the paper's, on distances. sigmoid: the released code's.", choices=("softmax", "sigmoid")
+    )
+    taxonomy_informed: bool = setting(True, "Spread each target over related classes (Eq. 10); otherwise one-hot.")
     beta: float = setting(15.0, "Sharpness of the targets (Eq. 10); above about 5 they are one-hot.", minimum=0)
     label_dependent: bool = setting(True, "Raise a label's loss to its parent's (Eq. 8), not just sum them (Eq. 7).")
-    augment: bool = setting(True, "Shift, tilt and scale the training crops at random.")
+    augment: bool = setting(True, "Stretch, mix, shift, colour and mask the training crops at random.")
+
+    @property
+    def is_layered(self) -> bool:
+        return self.encoder == "layered"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,3 +50,9 @@ class Protocol(Settings):
     eval_ways: int = setting(15, "Classes in an episode, if the split has so many.", minimum=2, free=True)
     eval_shots: int = setting(5, "Support clips for each class.", minimum=1, free=True)
     eval_queries: int = setting(15, "Queries for each class, if all have so many.", minimum=1, free=True)
+    eval_scoring: str = setting(
+        "softmax",
+        "softmax: Eq. 5, episode by episode. released: sigmoid(-d²), pooled over episodes, with F1 at 0.2.",
+        choices=("softmax", "released"),
+        free=True,
+    )

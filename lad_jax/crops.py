@@ -18,12 +18,28 @@ def is_active(features: np.ndarray, recording_peaks: np.ndarray) -> np.ndarray:
     return features.astype(np.float32, copy=False).max(axis=2) >= recording_peaks[:, None] - _ACTIVE_RANGE
 
 
-def random_crops(rng: np.random.Generator, store: Store, recordings: np.ndarray, length: int) -> np.ndarray:
-    """[recordings, length, mels], each placed at random around an active frame. Short recordings repeat."""
+def window_starts(lengths: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The item and first frame of half-overlapping windows, spread evenly from each item's start to its end."""
+    slack = np.maximum(lengths - window, 0)
+    gaps = -(-slack // (window // 2))
+    owners = np.repeat(np.arange(len(lengths)), gaps + 1)
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    return owners, ranks * slack[owners] // np.maximum(gaps[owners], 1)
+
+
+def random_rows(
+    rng: np.random.Generator, store: Store, recordings: np.ndarray, length: int, *, stretch: float = 0.0
+) -> np.ndarray:
+    """The store's [recordings, length] rows of crops, each placed at random around an active frame.
+
+    Their speeds vary by a factor of up to exp(stretch). Short recordings repeat.
+    """
     lengths = store.lengths[recordings]
     candidates = rng.integers(lengths[:, None], size=(len(recordings), _CANDIDATES))
     candidates[:, -1] = store.loudest_frames[recordings]  # So one is always active.
-    first = is_active(store.gather(recordings, candidates), peaks(store, recordings)).argmax(axis=1)
-    anchors = candidates[np.arange(len(recordings)), first]
-    starts = np.clip(anchors - rng.integers(length, size=len(recordings)), 0, np.maximum(lengths - length, 0))
-    return store.gather(recordings, starts[:, None] + np.arange(length))
+    frames = store.gather(recordings, candidates).astype(np.float32)
+    anchors = candidates[np.arange(len(recordings)), is_active(frames, frames[:, -1].max(axis=1)).argmax(axis=1)]
+    steps = (np.arange(length) * np.exp(rng.uniform(-stretch, stretch, (len(recordings), 1)))).astype(int)
+    spans = steps[:, -1] + 1
+    starts = np.clip(anchors - rng.integers(spans), 0, np.maximum(lengths - spans, 0))
+    return store.rows(recordings, starts[:, None] + steps)

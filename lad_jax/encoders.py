@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
+from data_pipeline.arrays import convolution, pooling
+
 
 class Vgg8(nn.Module):
     """The eight-layer network of the paper's released code."""
@@ -17,8 +19,7 @@ class Vgg8(nn.Module):
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
         x = features[..., None]
         for block, width in enumerate((64, 128, 256, 512)):
-            if block:  # On CPUs, pooling by reshaping is faster than reduce_window.
-                x = einops.reduce(_whole_tiles(x, 2, 2), "n (t 2) (f 2) c -> n t f c", "max")
+            x = pooling.maximum(x, 2, 2) if block else x
             for layer in range(2):
                 x = _unit(x, width, (3, 3), name=f"block{block}_{layer}", train=train, dtype=self.dtype)
         x = x.mean(axis=2)
@@ -33,22 +34,52 @@ class Compact(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
-        common: dict[str, Any] = {"train": train, "dtype": self.dtype}
-        # On CPUs, a dense layer over tiles is several times faster than a convolution of one channel.
-        x = einops.rearrange(_whole_tiles(features, 4, 2), "n (t a) (f b) -> n t f (a b)", a=4, b=2)
-        x = _unit(x, 24, (), name="patches", **common)
-        x = _unit(x, 48, (3, 3), strides=(2, 2), name="local0", **common)
-        x = _unit(x, 64, (3, 3), strides=(1, 2), name="local1", **common)
-        local = einops.rearrange(x, "n t f c -> n t (f c)")
-        x = _unit(local, 256, (), name="spectrum", **common)
-        x = x + _unit(x, 256, (3,), name="context", **common)
-        x = jnp.concatenate([local, x], axis=-1)  # The earlier features fit the training classes less tightly.
-        x = jnp.concatenate([x.mean(axis=1), x.max(axis=1)], axis=-1).astype(jnp.float32)
-        # Centred, so that the directions of embeddings spread over the whole sphere.
-        return nn.BatchNorm(not train, momentum=0.9, use_bias=False, use_scale=False, name="centre")(x)
+        local, _, context = _compact_layers(features, train, self.dtype)
+        return _centre(_over_time([local, context]), train)
 
 
-ENCODERS = {"compact": Compact, "vgg8": Vgg8}
+class Layered(nn.Module):
+    """Compact's layers, read out for sounds unlike the training classes.
+
+    It pools all three levels, since the earlier ones fit those classes less tightly, and takes roots, so that a few
+    strong features do not decide. While training, a head that is then thrown away does the closest fitting.
+    """
+
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
+        embeddings = _centre(jnp.sqrt(_over_time(_compact_layers(features, train, self.dtype)) + 0.01), train)
+        if not (train or self.is_initializing()):
+            return embeddings
+        x = _unit(
+            nn.Dropout(0.3, deterministic=not train)(embeddings), 256, (), name="head", train=train, dtype=self.dtype
+        )
+        return nn.Dense(128, dtype=self.dtype, name="projection")(x).astype(jnp.float32)
+
+
+ENCODERS = {"layered": Layered, "compact": Compact, "vgg8": Vgg8}
+
+
+def _compact_layers(features: jax.Array, train: bool, dtype: Any) -> list[jax.Array]:
+    """Three levels of [clips, frames / 8, channels]."""
+    common: dict[str, Any] = {"train": train, "dtype": dtype}
+    x = _unit(pooling.patches(features, 4, 2), 24, (), name="patches", **common)
+    x = _unit(x, 48, (3, 3), strides=(2, 2), name="local0", **common)
+    x = _unit(x, 64, (3, 3), strides=(1, 2), name="local1", **common)
+    local = einops.rearrange(x, "n t f c -> n t (f c)")
+    spectrum = _unit(local, 256, (), name="spectrum", **common)
+    return [local, spectrum, spectrum + _unit(spectrum, 256, (3,), name="context", **common)]
+
+
+def _over_time(levels: list[jax.Array]) -> jax.Array:
+    x = jnp.concatenate(levels, axis=-1)
+    return jnp.concatenate([x.mean(axis=1), x.max(axis=1)], axis=-1).astype(jnp.float32)
+
+
+def _centre(x: jax.Array, train: bool) -> jax.Array:
+    """So that the directions of embeddings spread over the whole sphere."""
+    return nn.BatchNorm(not train, momentum=0.9, use_bias=False, use_scale=False, name="centre")(x)
 
 
 def _unit(
@@ -56,9 +87,8 @@ def _unit(
 ) -> jax.Array:
     """Convolution (a dense layer if the kernel is empty), batch norm and ReLU."""
     options: dict[str, Any] = {"use_bias": False, "dtype": dtype, "name": name}
-    x = nn.Conv(width, kernel, strides, **options)(x) if kernel else nn.Dense(width, **options)(x)
+    if kernel:
+        x = nn.Conv(width, kernel, strides, conv_general_dilated=convolution.convolve, **options)(x)
+    else:
+        x = nn.Dense(width, **options)(x)
     return nn.relu(nn.BatchNorm(not train, momentum=0.9, dtype=dtype, name=f"{name}_norm")(x))
-
-
-def _whole_tiles(x: jax.Array, frames: int, bands: int) -> jax.Array:
-    return x[:, : x.shape[1] // frames * frames, : x.shape[2] // bands * bands]

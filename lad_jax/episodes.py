@@ -1,5 +1,6 @@
 """Chooses the clips of a training episode. Loading them is a separate job."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,7 +19,7 @@ class Sampler:
         purpose = f"--ways={config.ways} with --shots={config.shots}"
         labels.require(classes=config.ways, recordings_per_class=config.shots + 1, purpose=purpose)
         self._members = labels.members()
-        self._most_labels = int(labels.carried.sum(axis=1).max())
+        self._most_labels = int(labels.carried.sum(axis=1).max()) if config.multi_label else 1
         pooled = config.schedule == "pooled"
         needed = config.ways * config.shots + (config.ways if pooled else 1)
         if (found := len(np.unique(labels.groups))) < needed:
@@ -33,28 +34,38 @@ class Sampler:
     def _pool(self, rng: np.random.Generator) -> tuple[np.ndarray, Pool]:
         # Added parents are not drawn, which would upset the balance: their children's clips make their prototypes.
         classes = rng.choice(self._labels.annotated, self._config.ways, replace=False)
-        clips = self._draw(rng, classes, self._config.shots + 1, used=set())
-        carried = self._labels.carried[clips]
+        clips, carried = self._draw(rng, classes, self._config.shots + 1, used=set())
         first = np.argsort(~carried, axis=1, kind="stable")[:, : self._most_labels]
         return clips, Pool(carried, np.where(np.take_along_axis(carried, first, axis=1), first, -1).astype(np.int32))
 
     def _tasks(self, rng: np.random.Generator) -> tuple[np.ndarray, Tasks]:
-        query = rng.integers(len(self._labels.clips))
-        own = self._labels.carried[query]
-        lacking, ways = np.flatnonzero(~own), self._config.ways
-        classes = np.array([[m, *rng.choice(lacking, ways - 1, replace=False)] for m in np.flatnonzero(own)], np.int32)
-        support = np.array(
-            [self._draw(rng, task, self._config.shots, {self._labels.groups[query]}) for task in classes]
-        )
-        return np.append(query, support), Tasks(classes, self._labels.carried[support[:, :, None], classes[:, None]])
+        if self._config.multi_label:
+            query = rng.integers(len(self._labels.clips))
+            own = self._labels.carried[query]
+            lacking = np.flatnonzero(~own)
+        else:
+            own = np.arange(len(self._members)) == rng.integers(self._labels.annotated)
+            query, lacking = rng.choice(self._members[own.argmax()]), np.flatnonzero(~own[: self._labels.annotated])
+        negatives = self._config.ways - 1
+        classes = np.array([[m, *rng.choice(lacking, negatives, replace=False)] for m in np.flatnonzero(own)], np.int32)
+        drawn = [self._draw(rng, task, self._config.shots, {self._labels.groups[query]}) for task in classes]
+        support, carried = map(np.stack, zip(*drawn, strict=True))
+        return np.append(query, support), Tasks(classes, np.take_along_axis(carried, classes[:, None], axis=2))
 
-    def _draw(self, rng: np.random.Generator, classes: np.ndarray, count: int, used: set[int]) -> np.ndarray:
-        """`count` clips for each class, from recordings not yet used."""
-        clips = [clip for label in classes for clip in self._take(rng, self._members[label], count, used)]
+    def _draw(
+        self, rng: np.random.Generator, classes: np.ndarray, count: int, used: set[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`count` clips for each class, from recordings not yet used, and the [clips, all classes] that they carry."""
+        taken = [self._take(rng, self._members[label], count, used) for label in classes]
+        clips, drawn_for = [*itertools.chain(*taken)], np.repeat(classes, list(map(len, taken)))
         if missing := len(classes) * count - len(clips):
             # Other classes drew this one's recordings first. Any clips will keep the shape fixed.
             clips += self._take(rng, np.arange(len(self._labels.clips)), missing, used)
-        return np.array(clips)
+        carried = self._labels.carried[clips]
+        if not self._config.multi_label:
+            only = np.append(drawn_for, carried[len(drawn_for) :].argmax(axis=1))
+            carried = only[:, None] == np.arange(carried.shape[1])
+        return np.array(clips), carried
 
     def _take(self, rng: np.random.Generator, candidates: np.ndarray, count: int, used: set[int]) -> list[int]:
         taken = []

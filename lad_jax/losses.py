@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import optax
 
 _EPSILON = 1e-12  # The root's gradient at zero is infinite.
 
@@ -43,6 +44,11 @@ def task_loss(class_distances: jax.Array, targets: jax.Array, *, where: jax.Arra
         where: [classes], True for those in the task.
     """
     return -jnp.sum(targets * log_probabilities(class_distances, where=where))
+
+
+def sigmoid_task_loss(class_distances: jax.Array, targets: jax.Array, *, where: jax.Array) -> jax.Array:
+    """The released code's `task_loss`: a binary cross-entropy for each class, on minus the squared distance."""
+    return jnp.sum(optax.sigmoid_binary_cross_entropy(-jnp.square(class_distances), targets), where=where)
 
 
 def independent_loss(task_losses: jax.Array, *, where: jax.Array) -> jax.Array:

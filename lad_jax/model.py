@@ -4,12 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import linen as nn
 
 from data_pipeline.audio.normalisation import Normalisation
 from lad_jax import encoders
 from lad_jax.config import Config
+from lad_jax.whitening import Whitening
+
+RANGE = 16.0
 
 
 class Model(nn.Module):
@@ -22,9 +24,18 @@ class Model(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array, *, train: bool = False) -> jax.Array:
         encoder = encoders.ENCODERS[self.config.encoder](dtype=self.dtype, name="encoder")
-        return to_sphere(encoder(self.normalisation(features), train=train), self.config.radius)
+        scale = _below_peak if self.config.is_layered else self.normalisation
+        embeddings = encoder(scale(features), train=train)
+        if self.has_variable("whitening", "gains"):  # Fitted after training, to each checkpoint.
+            embeddings = Whitening(**self.variables["whitening"])(embeddings)
+        return to_sphere(embeddings, self.config.radius)
 
 
-def to_sphere(embeddings: jax.Array, radius: float) -> jax.Array:
-    """Scales [..., features] to a length, which acts as an inverse temperature; a radius of 0 changes nothing."""
-    return radius * embeddings / optax.safe_norm(embeddings, 1e-6, axis=-1, keepdims=True) if radius else embeddings
+def _below_peak(features: jax.Array) -> jax.Array:
+    """The top 70 dB of each crop, near unit scale. Its level then changes nothing."""
+    return (jnp.maximum(features - features.max(axis=(1, 2), keepdims=True), -RANGE) + 10) / 4
+
+
+def to_sphere(embeddings: Any, radius: float) -> Any:
+    """Scales NumPy or JAX [..., features] to a length, an inverse temperature in effect; 0 changes nothing."""
+    return radius * embeddings / ((embeddings**2).sum(axis=-1, keepdims=True) + 1e-12) ** 0.5 if radius else embeddings

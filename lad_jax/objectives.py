@@ -10,6 +10,8 @@ from data_pipeline.datasets.labels import Hierarchy
 from lad_jax import losses
 from lad_jax.config import Config
 
+TASK_LOSSES = {"softmax": losses.task_loss, "sigmoid": losses.sigmoid_task_loss}
+
 
 class Pool(NamedTuple):
     """The labels of a pooled episode, in which every clip is a query against all the others."""
@@ -44,14 +46,16 @@ def query_loss(
         in_task: [tasks, ways], False for prototypes that a task leaves out.
         where: [tasks], False for padding.
         hierarchy: Arrays over all classes.
-        config: Gives `beta` and `label_dependent`.
+        config: Chooses the loss and its targets.
     """
 
-    def one_task(distances: jax.Array, edges: jax.Array, included: jax.Array) -> jax.Array:
-        return losses.task_loss(distances, losses.ti_targets(edges, config.beta, where=included), where=included)
+    def one_task(distances: jax.Array, ways: jax.Array, positive: jax.Array, included: jax.Array) -> jax.Array:
+        targets = (ways == positive).astype(jnp.float32)
+        if config.taxonomy_informed:
+            targets = losses.ti_targets(jnp.asarray(hierarchy.distances)[positive, ways], config.beta, where=included)
+        return TASK_LOSSES[config.loss](distances, targets, where=included)
 
-    edges = jnp.asarray(hierarchy.distances)[positives[:, None], classes]
-    task_losses = jax.vmap(one_task)(class_distances, edges, in_task)
+    task_losses = jax.vmap(one_task)(class_distances, classes, positives, in_task)
     if not config.label_dependent:
         return losses.independent_loss(task_losses, where=where)
     parents = jnp.asarray(hierarchy.parents)[positives[:, None], positives]

@@ -4,6 +4,7 @@ import dataclasses
 
 from data_pipeline.settings import Settings, setting
 
+METHOD = "npl_protonet"  # What work folders and checkpoints call it.
 FINETUNE_LOSSES = ("none", "npl", "distance_npl")
 
 

@@ -5,11 +5,12 @@ With `per_frame`, the same weights halve time only once and do not pool: [segmen
 
 from typing import Any
 
-import einops
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+
+from data_pipeline.arrays import convolution, pooling
 
 MINIMUM_FRAMES = 8  # Three halvings must leave one.
 
@@ -28,8 +29,7 @@ class Residual(nn.Module):
             for layer in range(3):
                 y = layers.convolution(_activate(y) if layer else y, width, (3, 3), name=str(layer))
             x = _activate(y + layers.convolution(x, width, (1, 1), name="shortcut"))
-            frames = 1 if per_frame and block else 2
-            x = einops.reduce(_whole_tiles(x, frames, 2), "n (t a) (f 2) c -> n t f c", "max", a=frames)
+            x = pooling.maximum(x, 1 if per_frame and block else 2, 2)
             x = nn.Dropout(0.1, deterministic=per_frame or not train)(x)
         return x if per_frame else adaptive_average(x, 4, 8)
 
@@ -42,8 +42,7 @@ class Compact(nn.Module):
     @nn.compact
     def __call__(self, segments: jax.Array, *, train: bool, per_frame: bool = False) -> jax.Array:
         layers = _Layers("layer", train, self.dtype)
-        # On CPUs, a convolution of one channel is several times slower than the same sums over tiles.
-        x = einops.rearrange(_whole_tiles(segments, 2, 4), "n (t a) (f b) -> n t f (a b)", a=2, b=4)
+        x = pooling.patches(segments, 2, 4)
         halving = 1 if per_frame else 2
         x = _activate(layers.convolution(x, 16, (2, 1), strides=(halving, 1), name="0"))
         x = _activate(layers.convolution(x, 32, (3, 3), strides=(halving, 2), name="1"))
@@ -86,13 +85,14 @@ class _Layers:
     ) -> jax.Array:
         """A convolution with its batch norm."""
         name = f"{self._prefix}_{name}"
-        x = nn.Conv(width, kernel, strides, use_bias=False, dtype=self._dtype, name=name)(x)
+        options: dict[str, Any] = {
+            "use_bias": False,
+            "dtype": self._dtype,
+            "conv_general_dilated": convolution.convolve,
+        }
+        x = nn.Conv(width, kernel, strides, name=name, **options)(x)
         return nn.BatchNorm(not self._train, momentum=0.9, dtype=self._dtype, name=f"{name}_norm")(x)
 
 
 def _activate(x: jax.Array) -> jax.Array:
     return nn.leaky_relu(x, 0.1)
-
-
-def _whole_tiles(x: jax.Array, frames: int, bands: int) -> jax.Array:
-    return x[:, : x.shape[1] // frames * frames, : x.shape[2] // bands * bands]

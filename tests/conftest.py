@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -68,3 +69,22 @@ def refusal(command):
         return line
 
     return run
+
+
+@pytest.fixture(scope="session")
+def trained(command, tmp_path_factory):
+    """A demo run made by the installed wheel, away from the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    shutil.copytree(ROOT, folder / "copy", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", f"--target={folder / 'site'}"]
+    subprocess.run([sys.executable, "-m", "pip", *install, folder / "copy"], check=True)
+    command(
+        "lad_protonet",
+        "--workdir=run",
+        "--steps=60",
+        "--log_every=1",
+        "--eval_episodes=100",
+        cwd=folder,
+        path=folder / "site",
+    )
+    return folder / "run"

@@ -5,8 +5,6 @@
 
 import dataclasses
 import functools
-import threading
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -17,7 +15,6 @@ from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
 
 _BACKGROUND_S = 1.5  # For "snr", a sound that lasts longer is background.
-_FILTERS_LOCK = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,20 +60,19 @@ class Frontend(Settings):
 
 def from_file(path: Path, frontend: Frontend) -> Iterator[np.ndarray]:
     """Yields the spectrogram of a file in float32 pieces of [frames, mels], in bounded memory."""
-    return _spectrogram(reading.blocks(path), reading.info(path).sample_rate, frontend)
+    with reading.opened(path) as (sample_rate, blocks):
+        yield from from_blocks(blocks, sample_rate, frontend)
 
 
 def from_samples(samples: np.ndarray, sample_rate: int, frontend: Frontend) -> np.ndarray:
     """The float32 [frames, mels] spectrogram of mono [samples]."""
-    return np.concatenate(list(_spectrogram([np.asarray(samples, np.float32)], sample_rate, frontend)))
+    return np.concatenate(list(from_blocks([np.asarray(samples, np.float32)], sample_rate, frontend)))
 
 
-def _spectrogram(stream: Iterable[np.ndarray], sample_rate: int, frontend: Frontend) -> Iterator[np.ndarray]:
-    with _FILTERS_LOCK:  # Warning filters are global, and workers would each build the same array.
-        filters = _mel_filters(frontend)
+def from_blocks(stream: Iterable[np.ndarray], sample_rate: int, frontend: Frontend) -> Iterator[np.ndarray]:
     stream = reading.resample(stream, frontend.played_rate(sample_rate), frontend.sample_rate)
     window = stft.hann(frontend.window_length, frontend.fft_length)
-    powers = stft.band_powers(stream, window, frontend.hop_length, filters)
+    powers = stft.band_powers(stream, window, frontend.hop_length, _mel_filters(frontend))
     frame_rate = frontend.sample_rate / frontend.hop_length
     if frontend.compression == "pcen":
         return compression.pcen(powers, frame_rate)
@@ -88,19 +84,17 @@ def _spectrogram(stream: Iterable[np.ndarray], sample_rate: int, frontend: Front
 
 @functools.cache
 def _mel_filters(frontend: Frontend) -> np.ndarray:
-    """[frequencies, mels]."""
-    import librosa  # Only the filters: its spectrogram functions take seconds to compile.
+    """[frequencies, mels] triangles of equal area on Slaney's scale. Importing librosa's takes a second."""
 
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Its warning becomes our error.
-        filters = librosa.filters.mel(
-            sr=frontend.sample_rate,
-            n_fft=frontend.fft_length,
-            n_mels=frontend.mels,
-            fmin=frontend.low_hz,
-            fmax=frontend.sample_rate / 2,
-            htk=False,
-            norm="slaney",
-        )
-    if not filters.any(axis=1).all():
+    def to_mel(hz: float) -> float:
+        return hz * 3 / 200 if hz < 1000 else 15 + 27 * np.log(hz / 1000) / np.log(6.4)
+
+    mels = np.linspace(to_mel(frontend.low_hz), to_mel(frontend.sample_rate / 2), frontend.mels + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))
+    hz = np.fft.rfftfreq(frontend.fft_length, 1 / frontend.sample_rate)
+    filters = np.stack(
+        [np.interp(hz, edges[i : i + 3], [0, 2 / np.ptp(edges[i : i + 3]), 0]) for i in range(frontend.mels)], 1
+    )
+    if not filters.any(axis=0).all():
         raise InputError(f"--mels={frontend.mels} leaves some bands empty. Lower it, or raise --fft_length.")
-    return np.ascontiguousarray(filters.T)
+    return filters.astype(np.float32)

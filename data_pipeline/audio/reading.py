@@ -1,6 +1,5 @@
 """Sound files as a stream of mono blocks."""
 
-import collections
 import contextlib
 import dataclasses
 import math
@@ -9,15 +8,18 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from data_pipeline import files
+from data_pipeline.audio import channels
 from data_pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    import soundfile
+    from data_pipeline.audio.decoding import Decoder
 
 SUFFIXES = frozenset({".aif", ".aiff", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"})
 BLOCK_SAMPLES = 1 << 18
+_LOUDEST = 1e12  # Beyond it, powers overflow. Float files that hold 32-bit integers reach 2e9.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,17 @@ def find(folder: Path) -> list[Path]:
     return [path for path in files.visible_files(folder) if path.suffix.lower() in SUFFIXES]
 
 
+def named(root: Path, flag: str) -> dict[Path, str]:
+    """A sound file, or those below a folder, each with the name that results give it."""
+    if not root.exists():
+        raise InputError(f"{flag}: {root} does not exist. Check the path.")
+    if not root.is_dir():
+        return {root: root.name}
+    if not (paths := find(root)):
+        raise InputError(f"{root} holds no sound files ({', '.join(sorted(SUFFIXES))}). Check the path.")
+    return {path: path.relative_to(root).as_posix() for path in paths}
+
+
 def beside(path: Path) -> list[Path]:
     """A sound file and the others in its folder."""
     return sorted({path, *(other for other in path.parent.glob("[!.]*") if other.suffix.lower() in SUFFIXES)})
@@ -46,28 +59,41 @@ def stem(written: PurePath) -> str:
 
 
 def info(path: Path) -> Info:
-    with _opened(path) as file:
-        return Info(file.samplerate, file.frames)
+    from data_pipeline.audio import decoding  # Late, so that code on arrays runs where libsndfile is missing.
+
+    return Info(*decoding.measure(path))
+
+
+@contextlib.contextmanager
+def opened(path: Path, *, channel: int = 0) -> Iterator[tuple[int, Iterator[np.ndarray]]]:
+    """The file's rate, and its float32 [samples] from one channel (counted from 1) or, for 0, their mean."""
+    from data_pipeline.audio import decoding
+
+    with decoding.opened(path) as decoder:
+        yield decoder.sound.samplerate, _read(decoder, channel, math.inf)
 
 
 def blocks(path: Path, *, channel: int = 0) -> Iterator[np.ndarray]:
-    """Yields float32 [samples] at the file's own rate, from one channel (counted from 1) or, for 0, their mean."""
-    with _opened(path) as file:
-        yield from _read(file, path, channel, math.inf)
-        if file.tell() == 0:
-            raise InputError(f"{path} holds no audio. Replace or remove it.")
+    with opened(path, channel=channel) as (_, stream):
+        yield from stream
 
 
 def excerpts(path: Path, spans: Iterable[tuple[int, int]], *, channel: int = 0) -> Iterator[Iterator[np.ndarray]]:
     """Yields the blocks of each span of samples. Spans are in order and apart, and each is read before the next."""
-    with _opened(path) as file:
+    from data_pipeline.audio import decoding
+
+    with decoding.opened(path) as decoder:
         for start, stop in spans:
-            if file.format in ("MP3", "OGG"):  # Seeking in these gives wrong samples.
-                collections.deque(_read(file, path, channel, start), maxlen=0)
-            else:
-                with _decoding(path):
-                    file.seek(start)
-            yield _read(file, path, channel, stop)
+            decoder.skip_to(start)
+            yield _read(decoder, channel, stop)
+
+
+def from_array(samples: ArrayLike) -> list[np.ndarray]:
+    """The blocks of mono [samples]."""
+    samples = np.asarray(samples, np.float32)
+    if samples.ndim != 1 or not len(samples) or not np.abs(samples).max() < _LOUDEST:
+        raise InputError(f"The audio must be one row of finite samples; its shape is {samples.shape}.")
+    return np.array_split(samples, len(samples) // BLOCK_SAMPLES + 1)
 
 
 def resample(stream: Iterable[np.ndarray], from_rate: float, to_rate: float) -> Iterator[np.ndarray]:
@@ -79,43 +105,18 @@ def resample(stream: Iterable[np.ndarray], from_rate: float, to_rate: float) -> 
 
     resampler = soxr.ResampleStream(from_rate, to_rate, 1, dtype="float32")
     for block in stream:
-        yield resampler.resample_chunk(block)
+        yield from map(resampler.resample_chunk, np.array_split(block, math.ceil(to_rate / from_rate / 4)))
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _read(file: "soundfile.SoundFile", path: Path, channel: int, stop: float) -> Iterator[np.ndarray]:
-    if channel > file.channels:
-        raise InputError(f"{path} has {file.channels} channel(s), so --channel={channel} does not exist. Lower it.")
-    with _decoding(path):
-        position = file.tell()
-        while len(block := file.read(int(min(BLOCK_SAMPLES, stop - position)), dtype="float32", always_2d=True)):
-            mono = block[:, max(channel - 1, 0)] if channel or file.channels == 1 else block.mean(axis=1)
-            if not np.isfinite(mono).all():
-                time_s = (position + np.isfinite(mono).argmin()) / file.samplerate
-                raise InputError(f"{path}: the sample at {time_s:.3f} s is not a number. Export the file again.")
-            position += len(block)
-            yield np.ascontiguousarray(mono)
-
-
-def _opened(path: Path) -> "soundfile.SoundFile":
-    import soundfile  # Late, so that code on arrays runs where libsndfile is missing.
-
-    class Sequential(soundfile.SoundFile):
-        def seekable(self) -> bool:
-            return False  # Otherwise the library seeks after every read, which garbles the next samples of an MP3.
-
-    if not path.is_file():
-        raise InputError(f"{path}: no such sound file. Check the path.")
-    with _decoding(path):
-        return Sequential(bytes(path))  # As bytes, since a name need not be UTF-8.
-
-
-@contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    import soundfile
-
-    try:
-        yield
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise InputError(f"{path} cannot be decoded ({cause}). Replace it, or convert it to WAV or FLAC.") from error
+def _read(decoder: "Decoder", channel: int, stop: float) -> Iterator[np.ndarray]:
+    path, count = decoder.path, decoder.sound.channels
+    if channel > count:
+        raise InputError(f"{path} has {count} channel(s), so --channel={channel} does not exist. Lower it.")
+    for block in channels.mono(decoder.read(stop), channel):
+        if not -_LOUDEST < block.min() <= block.max() < _LOUDEST:
+            time_s = (decoder.position - len(block) + (np.abs(block) < _LOUDEST).argmin()) / decoder.sound.samplerate
+            raise InputError(f"{path}: the sample at {time_s:.3f} s is not a number in range. Export the file again.")
+        yield block
+    if stop and not decoder.position:
+        raise InputError(f"{path} holds no audio. Replace or remove it.")

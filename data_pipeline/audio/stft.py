@@ -29,9 +29,9 @@ def band_powers(
         return np.square(np.abs(scipy.fft.rfft(frames * window, overwrite_x=True))) @ filters
 
     pending = np.zeros(length // 2, np.float32)
-    for block in itertools.chain(stream, [np.zeros(length - length // 2, np.float32)]):
+    for block in itertools.chain(stream, [ending := np.zeros(length - length // 2, np.float32)]):
         pending = np.concatenate([pending, block])
-        if len(pending) >= length:
+        if len(pending) >= (length if block is ending else max(length, _CELLS)):  # A short clip takes one pass.
             frames = np.lib.stride_tricks.sliding_window_view(pending, length)[::hop]
             yield np.concatenate([powers(frames[start : start + batch]) for start in range(0, len(frames), batch)])
             pending = pending[len(frames) * hop :]

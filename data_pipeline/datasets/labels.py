@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
 from data_pipeline.datasets.recordings import Recording, Split
 from data_pipeline.errors import InputError
 from data_pipeline.taxonomy import Taxonomy
+
+Implied = Literal["nothing", "parents", "ancestors"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,6 +27,15 @@ class Labels:
     def members(self) -> list[np.ndarray]:
         """For each class, the clips that carry it."""
         return [np.flatnonzero(column) for column in self.carried.T]
+
+    def narrowest(self) -> np.ndarray:
+        """[clips], the rarest of each one's own classes."""
+        own = self.carried[:, : self.annotated]
+        return np.where(own, own.sum(axis=0), np.inf).argmin(axis=1)
+
+    def fewest_recordings(self) -> int:
+        """Of any class."""
+        return min((len(np.unique(self.groups[members])) for members in self.members()), default=0)
 
     def require(self, *, classes: int, recordings_per_class: int, purpose: str) -> None:
         """Refuses a split that is too small. `purpose` names what needs it and the flags that would shrink that."""
@@ -61,25 +73,24 @@ def of_split(recordings: Sequence[Recording], split: Split) -> Labels:
 
 
 def for_training(
-    recordings: Sequence[Recording], taxonomy: Taxonomy, nodes: Mapping[str, str]
+    recordings: Sequence[Recording], taxonomy: Taxonomy, nodes: Mapping[str, str], *, implied: Implied = "parents"
 ) -> tuple[Labels, Hierarchy]:
-    """Each training clip's labels and their parents, leaving out parents that are validation or test classes.
+    """The training clips' labels, joined by their parents unless those are validation or test classes.
 
     Args:
         recordings: Those of every split.
         taxonomy: Must hold every label.
-        nodes: The taxonomy's id for each label that is not itself one.
+        nodes: The taxonomy's id for each label that is neither an id nor a name there.
+        implied: Which of the classes a clip carries beside its own. With "nothing", no parent becomes a class.
     """
-    node_of = {label: nodes.get(label, label) for recording in recordings for label in recording.labels}
-    for label, node in node_of.items():
-        if node not in taxonomy.parents:
-            raise InputError(f"{taxonomy.origin}: unknown label {label!r} (id {node}). Add it, or check --ontology.")
+    node_of = taxonomy.locate(sorted({label for recording in recordings for label in recording.labels}), nodes)
     held_out = {node_of[label] for recording in recordings if recording.split != "train" for label in recording.labels}
-    given = of_split(recordings, "train")
-    own = [node_of[label] for label in given.classes]
-    added = sorted({parent for node in own for parent in taxonomy.parents[node]} - held_out - set(own))
-    parents = taxonomy.parent_matrix(own + added).reshape(len(own + added), len(own + added))
-    carried = np.pad(given.carried, ((0, 0), (0, len(added))))
-    carried |= carried.astype(np.float32) @ parents > 0
-    labels = dataclasses.replace(given, classes=(*given.classes, *added), carried=carried)
-    return labels, Hierarchy(parents, taxonomy.distance_matrix(own + added))
+    labels = of_split(recordings, "train")
+    classes = [node_of[label] for label in labels.classes]
+    if implied != "nothing":
+        added = sorted({parent for node in classes for parent in taxonomy.parents[node]} - held_out - set(classes))
+        classes += added
+        links = taxonomy.parent_matrix(classes) if implied == "parents" else taxonomy.lineage_matrix(classes)
+        carried = labels.carried.astype(np.float32) @ (links + np.eye(len(classes)))[: labels.annotated] > 0
+        labels = dataclasses.replace(labels, classes=(*labels.classes, *added), carried=carried)
+    return labels, Hierarchy(taxonomy.parent_matrix(classes), taxonomy.distance_matrix(classes))

@@ -1,6 +1,7 @@
 """What every data set is made of."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -36,3 +37,17 @@ class Catalogue:
     def without_events(self) -> "Catalogue":
         """For the shards of a test set, which are to hold no answers."""
         return Catalogue(self.name, self.folder, tuple(dataclasses.replace(r, events=()) for r in self.recordings))
+
+
+def split_by_class(recordings: Iterable[Recording], splits: Mapping[str, Split]) -> list[Recording]:
+    """Sends each recording to the split of its held-out labels, or else to training, with that split's labels alone.
+
+    One with both validation and test labels is dropped, as in FSD-FS.
+    """
+    kept = []
+    for recording in recordings:
+        found = {splits[label] for label in recording.labels}
+        if len(found := found - {"train"} or found) == 1:
+            labels = tuple(label for label in recording.labels if splits[label] in found)
+            kept.append(dataclasses.replace(recording, split=found.pop(), labels=labels))
+    return kept

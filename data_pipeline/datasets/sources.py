@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from data_pipeline import files
-from data_pipeline import taxonomy as taxonomies
-from data_pipeline.datasets import dcase, demo, demo_calls, esc50
+from data_pipeline.annotations import taxonomies
+from data_pipeline.datasets import dcase, demo, demo_calls, esc50, folder, fsd_fs
+from data_pipeline.datasets.labels import Implied
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
+from data_pipeline.taxonomy import Taxonomy
 
 EVALUATION_2022 = "evaluation2022"
+TAGGING_SETS = ("demo", "esc50", "fsd_fs", "folder")
+_PUBLISHED = {"esc50": esc50, "fsd_fs": fsd_fs}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,7 +23,9 @@ class Source(Settings):
     """Which data set, and where. The places may change, because a run recognises its data by content."""
 
     dataset: str = setting("demo", "The data set.")
-    source: str = setting("", "Folder that holds the data set. It is only read.", free=True)
+    source: str = setting(
+        "", "Folder that holds the data set; for folder, or a table of its files. Only read.", free=True
+    )
     download: bool = setting(False, "Download the data set into data_dir, in place of --source.", free=True)
     data_dir: str = setting("", "Folder for shards and downloads; by default, in your cache folder.", free=True)
 
@@ -45,20 +51,45 @@ class Source(Settings):
 class TaggingSource(Source):
     """A set of labelled clips, and its taxonomy."""
 
-    dataset: str = setting("demo", "The data set.", choices=("demo", "esc50"))
-    ontology: str = setting("", "Taxonomy in AudioSet's format; by default, AudioSet's is downloaded.", free=True)
+    dataset: str = setting("demo", "The data set.", choices=TAGGING_SETS)
+    ontology: str = setting(
+        "",
+        "Taxonomy: AudioSet's JSON format, or a table of child and parent. By default, AudioSet's is downloaded for "
+        "esc50 and fsd_fs, and folder has none.",
+        free=True,
+    )
+
+    def __post_init__(self) -> None:
+        if self.dataset == "folder" and not self.source:
+            raise InputError("--dataset=folder needs --source: class folders, or a table of files and labels.")
+        super().__post_init__()
 
     def catalogue(self) -> Catalogue:
         if self.dataset == "demo":
             return demo.create(self.cache)
-        return esc50.read(self._given_folder() or esc50.download(self.cache))
+        if self.dataset == "folder":
+            return folder.read(
+                Path(self.source).expanduser(), taxonomies.read(self.ontology) if self.ontology else None
+            )
+        published = _PUBLISHED[self.dataset]
+        return published.read(self._given_folder() or published.download(self.cache))
 
-    def taxonomy(self) -> tuple[taxonomies.Taxonomy, Mapping[str, str]]:
-        """The taxonomy, and its id for each label that is not itself one."""
-        nodes = esc50.NODES if self.dataset == "esc50" else {}
+    def taxonomy(self, catalogue: Catalogue) -> tuple[Taxonomy, Mapping[str, str]]:
+        """The part of the taxonomy that the labels hang from, and each label's node."""
+        labels = sorted({label for recording in catalogue.recordings for label in recording.labels})
         if self.ontology:
-            return taxonomies.read_ontology(Path(self.ontology)), nodes
-        return demo.TAXONOMY if self.dataset == "demo" else taxonomies.download_audioset(self.cache), nodes
+            whole = taxonomies.read(self.ontology)
+        elif self.dataset in _PUBLISHED:
+            whole = taxonomies.download_audioset(self.cache)
+        else:
+            whole = demo.TAXONOMY if self.dataset == "demo" else Taxonomy.flat(labels)
+        nodes = whole.locate(labels, _PUBLISHED[self.dataset].NODES if self.dataset in _PUBLISHED else {})
+        return whole.above(nodes.values()), nodes
+
+    @property
+    def implied(self) -> Implied:
+        """FSD50K's annotators gave each clip its ancestors. ESC-50's nodes fit only roughly, far up the tree."""
+        return "nothing" if self.dataset == "fsd_fs" else "ancestors" if self.dataset == "folder" else "parents"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

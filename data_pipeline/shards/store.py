@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipeline import files, parallel
+from data_pipeline import files
 from data_pipeline.audio import normalisation
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.recordings import Catalogue, Recording, Split
+from data_pipeline.shards import digests
 
 FORMAT_VERSION = 1
 
@@ -39,7 +40,15 @@ class Store:
 
     def gather(self, recordings: np.ndarray, frames: np.ndarray) -> np.ndarray:
         """[crops, length, mels] for [crops] recordings and [crops, length] frames. A short recording repeats."""
-        return self.table.take(self.offsets[recordings, None] + frames % self.lengths[recordings, None], axis=0)
+        return self.read(self.rows(recordings, frames))
+
+    def rows(self, recordings: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Where those frames are in the table, without reading them."""
+        return self.offsets[recordings, None] + frames % self.lengths[recordings, None]
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """[..., mels] for any shape of rows."""
+        return self.table.take(rows, axis=0)
 
 
 def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
@@ -50,14 +59,16 @@ def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
         "frontend": dataclasses.asdict(frontend),
         "recordings": [dataclasses.asdict(recording) for recording in catalogue.recordings],
     }
-    paths = (catalogue.folder / recording.name for recording in catalogue.recordings)
-    key = files.fingerprint([header, list(parallel.ordered_map(files.file_digest, paths))])
+    paths = [catalogue.folder / recording.name for recording in catalogue.recordings]
+    memory = data_dir / "digests" / f"{files.fingerprint([str(catalogue.folder.resolve()), catalogue.name])}.json"
+    key = files.fingerprint([header, digests.of_files(paths, memory)])
     folder = location(data_dir, f"{catalogue.name}-{key}")
     with files.building(folder) as partial:
         if partial:
             from data_pipeline.shards import writing
 
-            shards, summaries = writing.write(catalogue, frontend, partial)
+            with files.replacing(partial / "frames.f16") as table, table.open("wb") as file:
+                shards, summaries = writing.write(catalogue, frontend, partial, file)
             total = np.zeros((3, frontend.mels))
             for recording, summary in zip(catalogue.recordings, summaries, strict=True):
                 if recording.split == "train":
@@ -70,7 +81,6 @@ def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
                 "loudest_frames": [summary.loudest_frame for summary in summaries],
             }
             files.write_json(partial / "manifest.json", header | measured)
-            _unpack(shards, partial / "frames.f16")
     return load(folder)
 
 

@@ -42,8 +42,10 @@ class Summary:
         self.moments += normalisation.moments(features)
 
 
-def write(catalogue: Catalogue, frontend: frontends.Frontend, folder: Path) -> tuple[Path, list[Summary]]:
-    """Writes shards below `folder`; returns where they are and a summary of each recording."""
+def write(
+    catalogue: Catalogue, frontend: frontends.Frontend, folder: Path, table: IO[bytes]
+) -> tuple[Path, list[Summary]]:
+    """Writes shards below `folder`, and their frames to `table`. Returns where, and each recording's summary."""
     extract = functools.partial(_extract, source=catalogue.folder, frontend=frontend, scratch=folder)
     total = len(catalogue.recordings)
     tfds.disable_progress_bar()
@@ -52,7 +54,7 @@ def write(catalogue: Catalogue, frontend: frontends.Frontend, folder: Path) -> t
         progress.bar(extracted, title=f"Preparing {catalogue.name}", unit="file", total=total) as shown,
         contextlib.redirect_stdout(io.StringIO()),  # The library announces a download, and a temporary path.
     ):
-        builder = Spectrograms(iter(shown), total, frontend.mels, data_dir=folder, file_format="array_record")
+        builder = Spectrograms(iter(shown), total, frontend.mels, table, data_dir=folder, file_format="array_record")
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         shown.n = total
     return Path(builder.data_dir), builder.summaries
@@ -70,11 +72,12 @@ def _extract(
 ) -> tuple[IO[bytes], Summary]:
     """Computes one spectrogram into a buffer that moves to disk if it grows, while it waits for its turn."""
     spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(scratch))  # noqa: SIM115
-    summary = Summary(reading.info(source / recording.name).sample_rate, np.zeros((3, frontend.mels)))
-    for features in frontends.from_file(source / recording.name, frontend):
-        parallel.stop_if_abandoned()
-        summary.add(features)
-        spool.write(features.astype("<f2").tobytes())
+    with reading.opened(source / recording.name) as (sample_rate, blocks):
+        summary = Summary(sample_rate, np.zeros((3, frontend.mels)))
+        for features in frontends.from_blocks(blocks, sample_rate, frontend):
+            parallel.stop_if_abandoned()
+            summary.add(features)
+            spool.write(features.astype("<f2").tobytes())
     spool.seek(0)
     return spool, summary
 
@@ -84,8 +87,10 @@ class Spectrograms(tfds.core.ShardBasedBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
 
-    def __init__(self, extracted: Iterator[tuple[IO[bytes], Summary]], total: int, mels: int, **kwargs: Any) -> None:
-        self._extracted, self._total, self._mels = extracted, total, mels
+    def __init__(
+        self, extracted: Iterator[tuple[IO[bytes], Summary]], total: int, mels: int, table: IO[bytes], **kwargs: Any
+    ) -> None:
+        self._extracted, self._total, self._mels, self._table = extracted, total, mels, table
         self.summaries: list[Summary] = []
         super().__init__(**kwargs)
 
@@ -110,6 +115,7 @@ class Spectrograms(tfds.core.ShardBasedBuilder):
             self.summaries.append(summary)
             with spool:
                 while data := spool.read(_RECORD_FRAMES * self._mels * 2):
+                    self._table.write(data)
                     record = {"recording": index, "features": np.frombuffer(data, "<f2").reshape(-1, self._mels)}
                     yield index, record
                     record.clear()  # It is written by now, but the library keeps it to count the shard's records.

@@ -14,7 +14,7 @@ from data_pipeline.annotations.shots import read_shots
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
 from data_pipeline.errors import InputError
-from experiments.recipes import detect_resume
+from experiments.recipes import detect_resume, folder_runs
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
 from npl_jax.scoring import f_measure
@@ -29,9 +29,9 @@ def run(options: "Options", config: Fitting) -> int:
     selection = None
     if not options.detector:
         selection = read_shots(options.shots, options.audio, label=options.label, label_column=options.label_column)
-    paths = _recordings(root)
+    names = reading.named(root, "--search")
+    paths = list(names)[options.own_files()]
     one_each = options.format == "audacity" and root.is_dir()
-    names = {path: path.relative_to(root if root.is_dir() else root.parent).as_posix() for path in paths}
     marked = [mark.audio for mark in [*selection.shots, *selection.others]] if selection else []
     _require_outputs(options, [*paths, *marked], tracks=list(names.values()) if one_each else None)
     memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=root, checkpoint=options.checkpoint)
@@ -50,14 +50,15 @@ def run(options: "Options", config: Fitting) -> int:
         if not isinstance(outcome, InputError)
     ]
     results = exports.Results(searched, detector.label, detector.band_hz, detector.channel)
-    if searched and one_each:
+    if failures and not searched:  # An empty table would say that there are no calls.
+        return folder_runs.status(failures, "searched")
+    if one_each:
         exports.write_label_tracks(output, results)
-    elif searched:  # If nothing could be searched, an empty table would say that there are no calls.
+    else:
         exports.write(output, results, options.format)
-    if searched:
-        calls, hours = sum(len(r.detections) for r in searched), sum(r.duration_s for r in searched) / 3600
-        print(f"{calls} calls in {len(searched)} recording(s), {hours:.2f} h: {output}")
-    return _status(failures)
+    calls, hours = sum(len(r.detections) for r in searched), sum(r.duration_s for r in searched) / 3600
+    print(f"{calls} calls in {len(searched)} recording(s), {hours:.2f} h: {output}")
+    return folder_runs.status(failures, "searched")
 
 
 def run_dcase(options: "Options", config: Fitting) -> int:
@@ -88,7 +89,7 @@ def run_dcase(options: "Options", config: Fitting) -> int:
     dcase_tables.write_predictions(output, predictions)
     if f_measure.can_score(test):
         print(f_measure.table(f_measure.score(dcase.read_predictions(output, test), test)))
-    return _status(failures)
+    return folder_runs.status(failures, "searched")
 
 
 def shots_as_marks(audio: Path, shots: Sequence[Event]) -> list[Mark]:
@@ -98,12 +99,6 @@ def shots_as_marks(audio: Path, shots: Sequence[Event]) -> list[Mark]:
 def after_shots(detections: Sequence[Detection], shots: Sequence[Event]) -> list[Event]:
     """DCASE counts a prediction among the shots as false."""
     return [Event(start_s, end_s) for start_s, end_s, _ in detections if (start_s + end_s) / 2 > shots[-1].end_s]
-
-
-def _status(failures: Sequence[InputError]) -> int:
-    if failures:
-        progress.say("\n".join([f"{len(failures)} file(s) could not be searched:", *(f"  {e}" for e in failures)]))
-    return int(bool(failures))
 
 
 def _fitted(memory: detect_resume.Memory, selection: Selection, options: "Options", config: Fitting) -> Detector:
@@ -116,34 +111,19 @@ def _fitted(memory: detect_resume.Memory, selection: Selection, options: "Option
     return detector
 
 
-def _recordings(root: Path) -> list[Path]:
-    if not root.exists():
-        raise InputError(f"--search: {root} does not exist. Check the path.")
-    if not (paths := reading.find(root) if root.is_dir() else [root]):
-        raise InputError(f"{root} holds no sound files ({', '.join(sorted(reading.SUFFIXES))}). Check the path.")
-    return paths
-
-
 def _require_outputs(options: "Options", audio: Sequence[Path], *, tracks: Sequence[str] | None) -> None:
-    """Refuses, before any work, an output that could not be written or would replace an input."""
-    output, tables = Path(options.output), [Path(path) for path in (options.shots, options.detector) if path]
-    if tracks is not None and output.is_file():
-        raise InputError(f"--output: {output} is a file, and Audacity needs a track for each recording. Name a folder.")
-    if tracks is not None and output.resolve().is_relative_to(Path(options.search or options.audio).resolve()):
-        raise InputError(
-            f"--output: {output} is inside the audio folder, where tracks could replace yours. Choose another."
-        )
-    if options.save and Path(options.save).resolve() == output.resolve():
-        raise InputError("--save and --output name the same file. Change one of them.")
-    for name in tracks or ():
-        files.require_not_input(output / f"{name}.txt", tables, "--output")
-    written = {
+    """`tracks` names the recordings, if the output is a folder with an Audacity track for each."""
+    output, inputs = Path(options.output), [options.shots, options.detector]
+    if tracks is not None:
+        if output.is_file():
+            raise InputError(
+                f"--output: {output} is a file, and Audacity needs a track for each recording. Name a folder."
+            )
+        files.require_outside(output, Path(options.search or options.audio), "--output")
+        for name in tracks:
+            files.require_not_input(output / f"{name}.txt", map(Path, filter(None, inputs)), "--output")
+    outputs: dict[str, Path | str] = {
         "--output": output if tracks is None else output / "track",
-        "--save": options.save and Path(options.save),
+        "--save": options.save,
     }
-    for flag, path in written.items():
-        if isinstance(path, Path):
-            if path.suffix.lower() in reading.SUFFIXES:
-                raise InputError(f"{flag}: {path} is the name of a sound file. Choose another name.")
-            files.require_not_input(path, [*tables, *audio], flag)
-            files.require_writable(path)
+    folder_runs.require_outputs(outputs, [*inputs, *audio])

@@ -45,8 +45,7 @@ def run(options: "Options", runs: Mapping[str, Sequence[Fitting]]) -> str:
         outcome[part] = {name: intervals.over_seeds([figures[name] for figures in measured]) for name in measured[0]}
         files.write_json(Path(options.output), outcome)
     rows = [[part, *map(intervals.as_text, figures.values())] for part, figures in outcome.items()]
-    header = ["Without", *outcome[rows[0][0]]]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    return intervals.table(["Without", *outcome[rows[0][0]]], rows)
 
 
 def _measure(test: Catalogue, absent: Sequence[Path], options: "Options", config: Fitting) -> dict[str, float]:

@@ -16,6 +16,7 @@ from data_pipeline import files, parallel, progress
 from data_pipeline.annotations.marks import Detection, Selection
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
+from experiments.recipes import folder_runs
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
 from npl_jax.detection.fitting import Pretrained
@@ -35,6 +36,7 @@ class Memory:
             path for package in (data_pipeline, npl_jax) for path in sorted(Path(package.__path__[0]).rglob("*.py"))
         ]
         self._folder = cache / "searches" / files.fingerprint(list(map(files.file_digest, sources)))
+        files.require_writable(self._folder / "progress")
 
     def fit(self, selection: Selection, channel: int, config: Fitting, *, quiet: bool = False) -> Detector:
         marks = [
@@ -68,8 +70,9 @@ class Memory:
             return folder / f"{files.fingerprint(files.identity(path))}.json"
 
         def remaining_s(path: Path) -> float:
-            with contextlib.suppress(InputError, OSError):
-                return 0.0 if place(path).exists() else reading.info(path).duration_s
+            duration_s = folder_runs.duration_s(path)  # Even if it is done, so that a damaged file is named again.
+            with contextlib.suppress(OSError):
+                return 0.0 if place(path).exists() else duration_s
             return 0.0
 
         def search_one(path: Path) -> Outcome | InputError:
@@ -97,9 +100,9 @@ def _pretrained(workdir: Path) -> tuple[Pretrained, list[object]]:
     """The encoder of a run's last stage, and what identifies it."""
     from experiments.recipes import npl_training
     from experiments.training import loop, workdirs
-    from npl_jax.config import Config
+    from npl_jax.config import METHOD, Config
 
-    config = Config.pick(workdirs.read(workdir, "npl_protonet", flag="--checkpoint").settings)
+    config = Config.pick(workdirs.read(workdir, METHOD, flag="--checkpoint").settings)
     stage = npl_training.stage_name(config)
     variables = {name: layers["encoder"] for name, layers in loop.best(workdir, stage).state.items()}
     identities = [files.identity(path) for path in files.visible_files(workdir / "checkpoints" / stage / "best")]

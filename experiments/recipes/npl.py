@@ -1,5 +1,6 @@
 """A run of negative-based prototypical learning."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,12 +19,10 @@ from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.errors import InputError
 from data_pipeline.shards import store as stores
 from experiments.recipes import npl_search, npl_training
-from experiments.training import loop, workdirs
+from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
-from npl_jax.config import FINETUNE_LOSSES, Config, Inference
+from npl_jax.config import FINETUNE_LOSSES, METHOD, Config, Inference
 from npl_jax.scoring import f_measure
-
-_METHOD = "npl_protonet"
 
 
 def run(options: Run, settings: Mapping[str, Any]) -> str:
@@ -31,10 +30,14 @@ def run(options: Run, settings: Mapping[str, Any]) -> str:
     workdir, source = Path(options.workdir), DetectionSource.pick(settings)
     test = source.test()  # First, so that a fault in its tables does not wait for training.
     training_set = source.training() if options.mode == "train" else None
-    with workdirs.locked(workdir):
-        store = prepare_test(test, settings)
-        if training_set:
-            train(workdir, training_set, settings, [Config.pick(settings).finetune_loss])
+    with contextlib.ExitStack() as held:
+        with cluster.joined(options):
+            held.enter_context(cluster.locked(workdir))
+            store = prepare_test(test, settings) if cluster.is_leader() else None
+            if training_set:
+                train(workdir, training_set, settings, [Config.pick(settings).finetune_loss])
+        if store is None:
+            return ""
         scores = evaluate(workdir, test, store, settings, output=workdir)
     return f_measure.table(scores) if scores else f"The tables hold only the shots: see {workdir / 'predictions.csv'}."
 
@@ -47,8 +50,8 @@ def train(workdir: Path, catalogue: Catalogue, settings: Mapping[str, Any], fine
     """Pretrains once, and fine-tunes from there with each loss."""
     _require_same_pretraining(workdir, settings)
     store = stores.prepare(catalogue, Frontend.pick(settings), DetectionSource.pick(settings).cache)
-    record = workdirs.Record(_METHOD, dict(settings), {"Training_Set": store.folder.name})
-    workdirs.claim(workdir, record)
+    record = workdirs.Record(METHOD, dict(settings), {"Training_Set": store.folder.name})
+    cluster.claim(workdir, record)
     for loss in finetune_losses:
         own = {**settings, "finetune_loss": loss}
         header = dataclasses.replace(record, settings=own).header(store.normalisation)
@@ -85,7 +88,7 @@ def evaluate(
 
 def _require_same_pretraining(workdir: Path, settings: Mapping[str, Any]) -> None:
     if any(workdirs.is_trained(workdir, stage) for stage in FINETUNE_LOSSES):
-        saved = workdirs.read(workdir, _METHOD).settings
+        saved = workdirs.read(workdir, METHOD).settings
         if changed := [name for name in ("steps", "patience") if saved[name] != settings[name]]:
             raise InputError(
                 f"--workdir: {workdir} is already fine-tuned from different settings (--{changed[0]} was "

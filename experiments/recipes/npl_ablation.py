@@ -71,19 +71,13 @@ def _cell(scores: Mapping[str, Mapping[str, list[float]]], loss: str, column: st
 
 
 def _table(outcome: Mapping[str, Any], seeds: int) -> str:
-    lines = [
-        f"Overall F-measure in percent; mean and 95% interval over {seeds} seed(s). Gains are over pretraining.",
-        "",
-        "| Stage | Not adapted | Gain | Adapted | Gain |",
-        "|---|---|---|---|---|",
-    ]
-    for loss, title in _TITLES.items():
-        cells = [title]
+    rows = [[title] for title in _TITLES.values()]
+    for loss, cells in zip(_TITLES, rows, strict=True):
         for cell in outcome[loss].values():
             gain = "" if loss == "none" else intervals.as_text(cell["gain"], difference=True)
             cells += [intervals.as_text(cell["f_measure"]), gain]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
+    note = f"Overall F-measure in percent; mean and 95% interval over {seeds} seed(s). Gains are over pretraining."
+    return f"{note}\n\n{intervals.table(['Stage', 'Not adapted', 'Gain', 'Adapted', 'Gain'], rows)}\n"
 
 
 def _embeddings(workdir: Path, test: Catalogue, store: Store, settings: Mapping[str, Any]) -> dict[str, np.ndarray]:

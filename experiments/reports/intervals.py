@@ -1,4 +1,4 @@
-"""Means over seeds."""
+"""Means over seeds, and tables of them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +13,14 @@ def over_seeds(values: Sequence[float]) -> dict[str, Any]:
     return {"mean": round(float(np.mean(values)), 3), "ci95": width, "seeds": [round(value, 3) for value in values]}
 
 
-def as_text(figure: dict[str, Any], *, difference: bool = False) -> str:
-    text = f"{figure['mean']:+.1f}" if difference else f"{figure['mean']:.1f}"
+def as_text(figure: dict[str, Any], *, difference: bool = False, decimals: int = 1) -> str:
+    text = f"{figure['mean']:{'+' * difference}.{decimals}f}"
     if figure["ci95"] is None:
         return text
     noise = difference and abs(figure["mean"]) <= figure["ci95"]
-    return f"{text} ± {figure['ci95']:.1f}" + (" (within noise)" if noise else "")
+    return f"{text} ± {figure['ci95']:.{decimals}f}" + (" (within noise)" if noise else "")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """In Markdown."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

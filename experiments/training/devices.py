@@ -5,9 +5,8 @@ the gradients are averaged. Batch statistics and random numbers belong to the ep
 result is that of one device, to rounding.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +17,19 @@ from flax import linen as nn
 from data_pipeline.shards.feeding import Episode
 from experiments.training import state as states
 from experiments.training.config import Training
+from experiments.training.layers import AXIS, EpisodeLayers
 from experiments.training.task import Update
 
-_AXIS = "devices"
 
-Step = Callable[[states.State, Episode], tuple[states.State, dict[str, jax.Array]]]
+class Share(NamedTuple):
+    """What one process holds of an episode."""
+
+    inputs: np.ndarray  # [local devices, rows, ...]. The episode's last example repeats to fill all devices.
+    targets: Any
+    examples: np.int32  # In the whole episode.
+
+
+Step = Callable[[states.State, Episode | Share], tuple[states.State, dict[str, jax.Array]]]
 
 
 def compute_dtype() -> Any:
@@ -31,30 +38,32 @@ def compute_dtype() -> Any:
 
 
 def describe() -> str:
-    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}, {jnp.dtype(compute_dtype()).name}"
+    return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}, {jnp.dtype(compute_dtype()).name}"
 
 
 def make_step(update: Update, config: Training) -> Step:
     """Compiles on first use, once for each shape of episode. The state given to a step is consumed."""
 
-    def device_step(state: states.State, inputs: jax.Array, targets: Any, examples: int) -> tuple[states.State, Any]:
-        rows = jax.lax.axis_index(_AXIS) * len(inputs) + jnp.arange(len(inputs))
-        step_key = jax.random.fold_in(jax.random.key(config.seed), state.step)
+    def device_step(
+        state: states.State, inputs: jax.Array, targets: Any, seed: jax.Array, examples: int
+    ) -> tuple[states.State, Any]:
+        rows = jax.lax.axis_index(AXIS) * len(inputs) + jnp.arange(len(inputs))
+        step_key = jax.random.fold_in(jax.random.key(seed), state.step)
         keys = jax.vmap(lambda row: jax.random.split(jax.random.fold_in(step_key, row)))(rows)
         inputs = inputs.astype(jnp.float32)
         inputs = jax.vmap(update.augment)(keys[:, 0], inputs) if update.augment else inputs
 
         def loss_of(params: Any) -> tuple[jax.Array, Any]:
-            layers = _EpisodeLayers(rows, examples, keys[:, 1])
+            layers = EpisodeLayers(rows, examples, keys[:, 1])
             with nn.intercept_methods(layers):
                 outputs, changed = update.model.apply(
                     {**state.variables, "params": params}, inputs, train=True, mutable=["batch_stats"]
                 )
-            outputs = jax.tree.map(lambda share: jax.lax.all_gather(share, _AXIS, tiled=True)[:examples], outputs)
+            outputs = jax.tree.map(lambda share: jax.lax.all_gather(share, AXIS, tiled=True)[:examples], outputs)
             return update.loss(outputs, targets), changed["batch_stats"]
 
         (loss, batch_stats), gradients = jax.value_and_grad(loss_of, has_aux=True)(state.variables["params"])
-        gradients = jax.lax.pmean(gradients, _AXIS)
+        gradients = jax.lax.pmean(gradients, AXIS)
         measurements = {
             "loss": loss,
             "gradient_norm": optax.tree.norm(gradients),
@@ -63,61 +72,22 @@ def make_step(update: Update, config: Training) -> Step:
         return states.update(state, gradients, batch_stats, config), measurements
 
     mapped = jax.pmap(
-        device_step, _AXIS, in_axes=(None, 0, None), out_axes=None, static_broadcasted_argnums=3, donate_argnums=0
+        device_step, AXIS, in_axes=(None, 0, None, None), out_axes=None, static_broadcasted_argnums=4, donate_argnums=0
     )
-    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.local_devices(), (_AXIS,)), jax.P())
+    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.local_devices(), (AXIS,)), jax.P())
 
-    def step(state: states.State, episode: Episode) -> tuple[states.State, dict[str, jax.Array]]:
+    def step(state: states.State, episode: Episode | Share) -> tuple[states.State, dict[str, jax.Array]]:
         if not isinstance(state.step, jax.Array):  # Left on the host, it would cost a second compilation.
             state = jax.device_put(jax.tree.map(np.array, state), everywhere)
-        return mapped(state, _share_out(episode.inputs), episode.targets, len(episode.inputs))
+        inputs, targets, examples = episode if isinstance(episode, Share) else share_of(episode)
+        # The seed is an argument, so that runs which differ only in it share their compiled code.
+        return mapped(state, inputs, targets, np.int32(config.seed), int(examples))
 
     return step
 
 
-def _share_out(inputs: np.ndarray) -> np.ndarray:
-    """[examples, ...] to [devices, share, ...], padded at the end."""
-    devices = jax.local_device_count()
-    if padding := -len(inputs) % devices:
-        inputs = np.concatenate([inputs, np.repeat(inputs[-1:], padding, axis=0)])
-    return inputs.reshape(devices, -1, *inputs.shape[1:])
-
-
-class _EpisodeLayers:
-    """Stands in for Flax's batch norm and dropout while a model trains.
-
-    Flax's own `axis_name` averages the devices' means, which is wrong once padding makes their shares unequal, and
-    its dropout draws by position on the device.
-    """
-
-    def __init__(self, rows: jax.Array, examples: int, keys: jax.Array) -> None:
-        self._real, self._examples, self._keys = rows < examples, examples, keys
-        self._dropouts = 0
-
-    def __call__(self, method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        layer = context.module
-        if context.method_name == "__call__":
-            if isinstance(layer, nn.BatchNorm) and not kwargs.get("use_running_average", layer.use_running_average):
-                return self._batch_norm(layer, args[0])
-            if isinstance(layer, nn.Dropout):
-                self._dropouts += 1
-                drop = functools.partial(method, **kwargs)
-                return jax.vmap(lambda x, key: drop(x[None], rng=jax.random.fold_in(key, self._dropouts))[0])(
-                    args[0], self._keys
-                )
-        return method(*args, **kwargs)
-
-    def _batch_norm(self, layer: nn.BatchNorm, x: jax.Array) -> jax.Array:
-        values = x.astype(jnp.float32).reshape(len(x), -1, x.shape[-1])
-        # Summing around the running mean keeps the one-pass variance accurate.
-        centre: jax.Array = layer.get_variable("batch_stats", "mean")
-        sums = jnp.stack([(values - centre).sum(axis=1), jnp.square(values - centre).sum(axis=1)])
-        totals = jax.lax.psum(sums.sum(axis=1, where=self._real[:, None]), _AXIS)
-        offset, square = totals / (self._examples * values.shape[1])
-        batch = {"mean": centre + offset, "var": jnp.maximum(square - offset**2, 0.0)}
-        for name, value in batch.items():
-            running: jax.Array = layer.get_variable("batch_stats", name)
-            layer.put_variable("batch_stats", name, layer.momentum * running + (1 - layer.momentum) * value)
-        scale = jax.lax.rsqrt(batch["var"] + layer.epsilon) * layer.get_variable("params", "scale", 1.0)
-        normalised = (values - batch["mean"]) * scale + layer.get_variable("params", "bias", 0.0)
-        return normalised.reshape(x.shape).astype(layer.dtype or jnp.float32)
+def share_of(episode: Episode, load: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Share:
+    examples, local = len(episode.inputs), jax.local_device_count()
+    count = local * -(-examples // jax.device_count())
+    inputs = load(episode.inputs[np.minimum(jax.process_index() * count + np.arange(count), examples - 1)])
+    return Share(inputs.reshape(local, -1, *inputs.shape[1:]), episode.targets, np.int32(examples))

@@ -12,8 +12,7 @@ from data_pipeline.settings import Settings
 from experiments.training import workdirs
 from experiments.training.config import Run
 
-_PATHS = ("source", "ontology", "data_dir", "test_set")
-_RESULT_NAMES = ("metrics.jsonl", "results.json", "predictions.csv", "settings.json")
+_RESULT_NAMES = ("metrics.jsonl", "results.json", "predictions.csv", "settings.json", "report.html", "taxonomy.json")
 
 
 def resolve(
@@ -21,7 +20,8 @@ def resolve(
 ) -> tuple[Run, dict[str, Any]]:
     """Checks the flags against the work folder, and returns every setting.
 
-    A given flag comes first. Then, to evaluate, the work folder's settings; to train, `defaults`. Then the classes'.
+    A given flag comes first. Then the work folder's settings: all to evaluate, and the `kept` ones to train. Then
+    `defaults`, and last the classes' own.
     """
     run = Run.pick(given)
     if not run.workdir:
@@ -32,9 +32,12 @@ def resolve(
     saved = workdirs.read(workdir, method) if run.mode == "eval" or workdirs.is_trained(workdir) else None
     if not workdirs.is_claimed(workdir) and (taken := [n for n in _RESULT_NAMES if (workdir / n).exists()]):
         raise InputError(f"--workdir: {workdir} holds a {taken[0]} that no run here wrote. Use a new folder.")
-    values = {**(saved.settings if saved and run.mode == "eval" else defaults), **given}
+    kept = {field.name for cls in classes for field in dataclasses.fields(cls) if field.metadata["kept"]}
+    earlier = {k: v for k, v in saved.settings.items() if run.mode == "eval" or k in kept} if saved else {}
+    values = {**defaults, **earlier, **given}
     # Absolute, so that evaluation finds them from any working directory.
-    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in _PATHS if _is_path(values.get(name))}
+    paths = [name for name in workdirs.PATHS if _is_path(values.get(name))]
+    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in paths}
     settings = {name: value for cls in classes for name, value in dataclasses.asdict(cls.pick(values)).items()}
     for folder in filter(_is_path, (settings["source"], settings.get("test_set"))):
         files.require_outside(workdir, Path(str(folder)), "--workdir")

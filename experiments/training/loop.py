@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from data_pipeline import checkpoints, progress
 from data_pipeline.errors import InputError
 from data_pipeline.shards import feeding
 from experiments import interrupts
-from experiments.training import devices, logs
+from experiments.training import cluster, devices, logs
 from experiments.training import state as states
 from experiments.training.config import Training
 from experiments.training.task import Task
@@ -37,13 +37,18 @@ class Standing:
 
 
 def initial_variables(task: Task, seed: int) -> Any:
-    example = task.episode(0).inputs[:1].astype(np.float32)
-    return jax.jit(task.model.init)(jax.random.key(seed), example)
+    example = task.load(task.episode(0).inputs[:1]).astype(np.float32)
+
+    def initialise(key: jax.Array, inputs: jax.Array) -> Any:
+        return task.model.init(key, task.augment(key, inputs[0])[None] if task.augment else inputs)
+
+    # The default generator takes seconds to compile for every layer. This one is as repeatable on one kind of device.
+    return jax.jit(initialise)(jax.random.key(seed, impl="unsafe_rbg"), example)
 
 
 def best(workdir: Path, stage: str) -> checkpoints.Checkpoint:
     """The variables that validated best."""
-    return checkpoints.load(_folder(workdir, stage, "best"))
+    return checkpoints.load(checkpoints.location(workdir, stage, "best"))
 
 
 def train(
@@ -59,51 +64,71 @@ def train(
         header: Saved with each checkpoint: every setting needed to use it.
         first_step: Added to steps in the logs, so that a later stage continues the count.
     """
-    latest = _folder(workdir, task.name, "latest")
-    state, standing = _resume(latest, states.initial(variables, config), config)
+    state, latest = states.initial(variables, config), checkpoints.location(workdir, task.name, "latest")
+    if not cluster.is_leader():
+        return _follow(task, config, state)
+    state, standing = _resume(latest, state, config)
     start = int(state.step)
-    if start == config.steps or standing.exhausted(config.patience):
-        return
+    state, finished = cluster.from_leader(
+        (state, np.bool_(start == config.steps or standing.exhausted(config.patience)))
+    )
+    if finished:
+        return None
     progress.say(f"{'Resuming' if start else 'Starting'} {task.name} at step {start} on {devices.describe()}.")
-    take_step = devices.make_step(task, config)
-    episodes = itertools.chain(feeding.prefetch(task.episode, range(start, config.steps)), [None])
-    episode = next(episodes)
+    steps = _steps(task, config, state)
     with (
         logs.opened(workdir, task.name, after_step=first_step + start) as log,
         interrupts.deferred() as interrupt,
         contextlib.closing(progress.bar(title=task.name, unit="step", total=config.steps, done=start)) as bar,
     ):
-        for step in range(start + 1, config.steps + 1):
-            assert episode is not None
-            state, measurements = take_step(state, episode)
-            episode = next(episodes)  # While the devices work.
-            values = {name: float(value) for name, value in jax.device_get(measurements).items()}
+        for step, state, values in steps:
             _require_finite(values, step, latest)
             validating = step % config.validate_every == 0 or step == config.steps
             if validating:
-                figures = task.validate(jax.device_get(state.averaged)) if task.validate else {}
+                candidate = task.finish(jax.device_get(state.averaged))
+                figures = task.validate(candidate) if task.validate else {}
                 values |= {f"validation_{name}": value for name, value in figures.items()}
                 _require_finite(values, step, latest)
                 standing = standing.after(figures.get(task.criterion, 0.0))
                 if standing.stale == 0:
-                    checkpoints.save(_folder(workdir, task.name, "best"), step, state.averaged, header, keep=1)
+                    checkpoints.save(checkpoints.location(workdir, task.name, "best"), step, candidate, header, keep=2)
             if validating or step % config.log_every == 0:
                 log(first_step + step, values)
                 bar.set_postfix(loss=values["loss"], best=standing.best_score, refresh=False)
             bar.update()
             # Saved last: whatever a kill cuts off above is done again from the checkpoint before.
-            stopping = interrupt.pending
+            stopping = cluster.anyone(interrupt.pending or standing.exhausted(config.patience))
             if validating or stopping or step % config.checkpoint_every == 0:
                 checkpoints.save(latest, step, state, {**header, "standing": dataclasses.asdict(standing)}, keep=2)
             if stopping:
                 break
-            if standing.exhausted(config.patience):
-                progress.say(f"Stopped early at step {step}: no better score in {standing.stale} validations.")
+        interrupt.pending = cluster.highest(interrupt.pending)
+    if standing.exhausted(config.patience):
+        progress.say(f"Stopped early at step {step}: no better score in {standing.stale} validations.")
+    return None
+
+
+def _steps(task: Task, config: Training, state: states.State) -> Iterator[tuple[int, states.State, dict[str, float]]]:
+    """Yields each step's number, the state after it and its measurements. The next step consumes that state."""
+    take_step, steps = devices.make_step(task, config), range(int(state.step), config.steps)
+    shares = itertools.chain(feeding.prefetch(lambda at: devices.share_of(task.episode(at), task.load), steps), [None])
+    share = next(shares)
+    for step in steps:
+        assert share is not None
+        state, measurements = take_step(state, share)
+        share = next(shares)  # While the devices work.
+        yield step + 1, state, {name: float(value) for name, value in jax.device_get(measurements).items()}
+
+
+def _follow(task: Task, config: Training, fresh: states.State) -> None:
+    """The part of every process but the leader."""
+    state, finished = cluster.from_leader((fresh, np.bool_(False)))
+    with interrupts.deferred() as interrupt:
+        for step, _, values in () if finished else _steps(task, config, state):
+            _require_finite(values, step, None)
+            if cluster.anyone(interrupt.pending):
                 break
-
-
-def _folder(workdir: Path, stage: str, which: str) -> Path:
-    return workdir / "checkpoints" / stage / which
+        interrupt.pending = cluster.highest(interrupt.pending)
 
 
 def _resume(latest: Path, fresh: states.State, config: Training) -> tuple[states.State, Standing]:
@@ -117,11 +142,13 @@ def _resume(latest: Path, fresh: states.State, config: Training) -> tuple[states
     return state, Standing(**header["standing"])
 
 
-def _require_finite(values: Mapping[str, float], step: int, latest: Path) -> None:
+def _require_finite(values: Mapping[str, float], step: int, latest: Path | None) -> None:
     for name, value in values.items():
         if not math.isfinite(value):
-            saved = checkpoints.steps(latest)
-            kept = f"The last good checkpoint, of step {saved[-1]}, is kept" if saved else "No checkpoint was saved yet"
+            saved = checkpoints.steps(latest) if latest else []
+            kept = (
+                f"The last good checkpoint, of step {saved[-1]}, is kept" if saved else "No checkpoint was saved here"
+            )
             raise InputError(
                 f"Training stopped: non-finite {name.replace('_', ' ')} ({value}) at step {step}. {kept}. "
                 "Try a lower --learning_rate in a new --workdir."

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from flax import linen as nn
 
 from data_pipeline.shards.feeding import Episode
@@ -33,11 +34,16 @@ class Task(Update):
     Attributes:
         name: Names the stage's checkpoints and log lines.
         episode: The data of a step, which depends on nothing but the step.
+        load: From some rows of an episode's inputs to the examples themselves, if those only say where they are.
+            Each process loads the rows of its own devices.
+        finish: From the averaged variables to those that are validated and kept.
         validate: From variables to named figures.
         criterion: The figure that early stopping maximises.
     """
 
     name: str
     episode: Callable[[int], Episode]
+    load: Callable[[np.ndarray], np.ndarray] = np.asarray
+    finish: Callable[[Any], Any] = lambda variables: variables
     validate: Callable[[Any], dict[str, float]] | None = None
     criterion: str = ""

@@ -15,6 +15,7 @@ from data_pipeline.settings import Settings
 
 FORMAT_VERSION = 1
 _NAME = "settings.json"
+PATHS = ("source", "ontology", "data_dir", "test_set")  # Settings that may differ from machine to machine.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Record:
     method: str
     settings: dict[str, Any]
     data: dict[str, str]  # Fingerprints of the contents that training reads.
+
+    def fingerprint(self) -> str:
+        return files.fingerprint([self.data, {k: v for k, v in self.settings.items() if k not in (*PATHS, "download")}])
 
     def header(self, normalisation: Normalisation) -> dict[str, Any]:
         """All that a checkpoint needs beside its weights."""
@@ -53,8 +57,8 @@ def is_trained(workdir: Path, stage: str = "*") -> bool:
 def require_same_settings(
     workdir: Path, saved: Record, settings: Mapping[str, Any], classes: Iterable[type[Settings]]
 ) -> None:
-    fixed = [field.name for cls in classes for field in dataclasses.fields(cls) if not field.metadata["free"]]
-    before = {name: saved.settings.get(name, settings[name]) for name in fixed}
+    fixed = {f.name: f.default for cls in classes for f in dataclasses.fields(cls) if not f.metadata["free"]}
+    before = fixed | saved.settings  # A setting's default is what runs did before it existed.
     if changes := [
         f"--{name} was {before[name]}, now {settings[name]}" for name in fixed if before[name] != settings[name]
     ]:
@@ -81,7 +85,7 @@ def claim(workdir: Path, record: Record) -> None:
 
 @contextlib.contextmanager
 def locked(workdir: Path) -> Iterator[None]:
-    workdir.mkdir(parents=True, exist_ok=True)
+    files.require_writable(workdir / "results.json")
     try:
         lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:

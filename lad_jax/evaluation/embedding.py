@@ -1,16 +1,26 @@
 """One embedding for each whole recording, or mixture of recordings, of any length."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
-from data_pipeline import batching
+from data_pipeline.arrays import batching
 from data_pipeline.shards.store import Store
 from lad_jax import crops, model
 from lad_jax.config import Config
 
-_BATCH = 64
+_BATCH = 32
+
+
+def embedder(store: Store, config: Config) -> Callable[[Any], Callable[[np.ndarray], np.ndarray]]:
+    """From variables to `embed` for them. In float32 on one device, so that figures do not depend on the devices."""
+    apply = jax.jit(model.Model(config, store.normalisation).apply)
+    return lambda variables: functools.partial(
+        embed, functools.partial(apply, jax.device_put(variables)), store, config=config
+    )
 
 
 def embed(encode: Callable[[np.ndarray], np.ndarray], store: Store, parts: np.ndarray, config: Config) -> np.ndarray:
@@ -25,17 +35,18 @@ def embed(encode: Callable[[np.ndarray], np.ndarray], store: Store, parts: np.nd
     Returns:
         [items, features].
     """
-    owners, starts = _windows(store.lengths[parts].max(axis=1), config.crop_frames)
+    owners, starts = crops.window_starts(store.lengths[parts].max(axis=1), config.crop_frames)
     sums, totals = np.zeros((len(parts), 0)), np.zeros(len(parts), np.float32)
     for rows, real in batching.fixed_batches(len(owners), _BATCH):
         frames = starts[rows, None] + np.arange(config.crop_frames)
         features, peaks = mix(store, parts[owners[rows]], frames)
         weights = (crops.is_active(features, peaks).sum(axis=1) + 1e-3) * real
         weighted = np.asarray(encode(features)) * weights[:, None]
-        sums = sums if sums.size else np.zeros((len(parts), weighted.shape[1]))
-        np.add.at(sums, owners[rows], weighted)
-        np.add.at(totals, owners[rows], weights)
-    return np.asarray(model.to_sphere(jnp.asarray(sums / totals[:, None], jnp.float32), config.radius))
+        sums = sums if sums.size else np.zeros((len(parts), weighted.shape[1]), np.float32)
+        items, firsts = np.unique(owners[rows], return_index=True)
+        sums[items] += np.add.reduceat(weighted, firsts)
+        totals[items] += np.add.reduceat(weights, firsts)
+    return model.to_sphere(sums / totals[:, None], config.radius)
 
 
 def mix(store: Store, parts: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,12 +67,3 @@ def mix(store: Store, parts: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray
         return sources[0], level
     power = np.maximum(np.exp(sources) - floor, 0) * np.exp(level - peaks)[..., None, None]
     return np.log(power.sum(axis=0) + floor), level
-
-
-def _windows(lengths: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The item and first frame of windows spread evenly from each item's start to its end."""
-    slack = np.maximum(lengths - window, 0)
-    gaps = -(-slack // (window // 2))
-    owners = np.repeat(np.arange(len(lengths)), gaps + 1)
-    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    return owners, ranks * slack[owners] // np.maximum(gaps[owners], 1)

@@ -5,7 +5,18 @@ Ties are treated as scikit-learn treats them. The result is NaN where no counted
 where none is negative).
 """
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+
+Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def named(threshold: float) -> dict[str, Measure]:
+    """The reported metrics, by their names in results.json."""
+    return {"map": average_precision, "auc": roc_auc, "f1": functools.partial(f1, threshold=threshold)}
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -33,9 +44,14 @@ def mean_of_defined(values: np.ndarray) -> np.ndarray:
     return _ratio(np.nansum(values, axis=-1), np.sum(~np.isnan(values), axis=-1))
 
 
-def summary(per_episode: np.ndarray) -> dict[str, float]:
-    """The mean of [episodes] and the half-width of its 95% interval, in percent."""
-    values = 100 * per_episode[~np.isnan(per_episode)]
+def summary(per_episode: np.ndarray, *, scale: float = 100) -> dict[str, Any]:
+    """The mean of [episodes] and the half-width of its 95% interval; by default in percent.
+
+    Both are None if fewer than two episodes have a value, as for the AUC of mixtures that hold every class.
+    """
+    values = scale * per_episode[~np.isnan(per_episode)]
+    if len(values) < 2:
+        return {"mean": None, "ci95": None}
     error = values.std(ddof=1) / np.sqrt(len(values))
     return {"mean": round(float(values.mean()), 3), "ci95": round(float(1.96 * error), 3)}
 

@@ -1,15 +1,14 @@
 """The figures reported for a model, from one embedding of each clip."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from data_pipeline.datasets.labels import Labels
 from lad_jax.config import Protocol
-from lad_jax.evaluation import metrics, trials
+from lad_jax.evaluation import metrics, mistakes, released, trials
 
 # From [items, sources] recordings to [items, features].
 Embed = Callable[[np.ndarray], np.ndarray]
@@ -20,57 +19,69 @@ _VALIDATION_EPISODES = 500
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
+class Scored(NamedTuple):
+    trials: trials.Trials
+    distances: np.ndarray  # [episodes, ways, queries]
+
+    def for_metrics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The scores of Eq. 5, the truth and the mask."""
+        weights = np.exp(self.distances.min(axis=1, keepdims=True) - self.distances)
+        return weights / weights.sum(axis=1, keepdims=True), self.trials.truth, self.trials.apart
+
+
 def require_enough(validation: Labels, test: Labels, protocol: Protocol) -> None:
     """Refuses, before any training, splits that could not be scored after it."""
-    shots = max(protocol.eval_shots, Protocol.eval_shots)
-    validation.require(classes=2, recordings_per_class=shots + 1, purpose=f"{shots}-shot validation")
-    purpose = f"5-way tests with --eval_shots={protocol.eval_shots}"
-    test.require(classes=_ACCURACY_WAYS, recordings_per_class=protocol.eval_shots + 1, purpose=purpose)
+    for labels in (validation, test):
+        purpose = f"episodes with --eval_shots={protocol.eval_shots}"
+        labels.require(classes=2, recordings_per_class=protocol.eval_shots + 1, purpose=purpose)
 
 
 def validate(embed: Embed, labels: Labels) -> dict[str, float]:
     """Mean mAP and one-shot accuracy, in percent, for choosing among checkpoints."""
     embeddings = embed(labels.clips[:, None])
-    scored = _scored(embed, labels, embeddings, Protocol(eval_episodes=_VALIDATION_EPISODES), mixed=False)
+    shots = min(Protocol.eval_shots, labels.fewest_recordings() - 1)
+    scored = score(labels, embeddings, Protocol(eval_episodes=_VALIDATION_EPISODES, eval_shots=shots))
     return {
-        "map": metrics.summary(_macro(metrics.average_precision, scored))["mean"],
-        "accuracy_1shot": metrics.summary(_one_shot(labels, embeddings)[0].mean(axis=1))["mean"],
+        "map": metrics.summary(metrics.mean_of_defined(metrics.average_precision(*scored.for_metrics())))["mean"],
+        "accuracy_1shot": one_shot_accuracy(labels, embeddings)[0]["mean"],
     }
 
 
-def evaluate(embed: Embed, validation: Labels, test: Labels, protocol: Protocol) -> dict[str, Any]:
-    """The contents of results.json. The test classes have no say in the F1 thresholds."""
+def evaluate(
+    embed: Embed, validation: Labels, test: Labels, protocol: Protocol, edges: np.ndarray | None = None
+) -> dict[str, Any]:
+    """The contents of results.json. The test classes have no say in the F1 thresholds.
+
+    `edges` holds the [classes, classes] taxonomy distances of the test classes, by which mistakes are weighed.
+    """
     validation_embeddings, embeddings = (embed(labels.clips[:, None]) for labels in (validation, test))
-    shorter = dataclasses.replace(protocol, eval_episodes=_VALIDATION_EPISODES)
+    shorter = dataclasses.replace(protocol, eval_episodes=min(protocol.eval_episodes, _VALIDATION_EPISODES))
 
-    def tagging(*, mixed: bool) -> dict[str, Any]:
-        threshold = _best_threshold(_scored(embed, validation, validation_embeddings, shorter, mixed=mixed))
-        scored = _scored(embed, test, embeddings, protocol, mixed=mixed)
-        measures: dict[str, Callable[..., np.ndarray]] = {
-            "map": metrics.average_precision,
-            "auc": metrics.roc_auc,
-            "f1": functools.partial(metrics.f1, threshold=threshold),
-        }
-        figures = {name: metrics.summary(_macro(measure, scored)) for name, measure in measures.items()}
-        return {**figures, "f1_threshold": threshold}
+    def tagging(mix: Embed | None) -> tuple[dict[str, Any], Scored]:
+        practice, scored = (
+            score(validation, validation_embeddings, shorter, mix),
+            score(test, embeddings, protocol, mix),
+        )
+        threshold = released.THRESHOLD if protocol.eval_scoring == "released" else _best_threshold(practice)
+        on_validation, on_test = (figures(each, protocol, threshold) for each in (practice, scored))
+        return {**on_test, "f1_threshold": threshold, "validation": on_validation}, scored
 
-    correct, apart = _one_shot(test, embeddings)
-    return {
-        **tagging(mixed=False),
-        "accuracy_5way_1shot": metrics.summary(correct.mean(axis=1)),
-        "accuracy_5way_1shot_recordings_apart": metrics.summary(
-            metrics.mean_of_defined(np.where(apart, correct, np.nan))
-        ),
-        "mixtures": tagging(mixed=True),
+    results, scored = tagging(None)
+    accuracy, apart = one_shot_accuracy(test, embeddings)
+    return results | {
+        "accuracy_5way_1shot": accuracy,
+        "accuracy_5way_1shot_recordings_apart": apart,
+        "accuracy_ways": min(_ACCURACY_WAYS, len(test.classes)),
+        "mixtures": tagging(embed)[0],
+        "mistake_distance": None if edges is None else mistakes.severity(*scored, edges),
+        "classes": _by_class(test, scored),
     }
 
 
-def _scored(
-    embed: Embed, labels: Labels, embeddings: np.ndarray, protocol: Protocol, *, mixed: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The scores, truth and mask that the metrics take."""
+def score(labels: Labels, embeddings: np.ndarray, protocol: Protocol, mix: Embed | None = None) -> Scored:
+    """Draws and scores the protocol's episodes. Given `mix` to embed them, the queries are mixtures of two clips."""
     rng = np.random.default_rng(_SEED)
-    mixtures = trials.pair_up(rng, labels) if mixed else None
+    mixtures = trials.pair_up(rng, labels) if mix else None
     drawn = trials.draw(
         rng,
         labels,
@@ -80,23 +91,42 @@ def _scored(
         queries=protocol.eval_queries,
         mixtures=mixtures,
     )
-    queries = embeddings if mixtures is None else embed(labels.clips[mixtures])
-    return trials.probabilities(drawn, embeddings, queries), drawn.truth, drawn.apart
+    return Scored(drawn, trials.distances(drawn, embeddings, mix(labels.clips[mixtures]) if mix else embeddings))
 
 
-def _one_shot(labels: Labels, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[tasks, ways]: whether each query carries its nearest class, and whether its recording is apart."""
+def figures(scored: Scored, protocol: Protocol, threshold: float) -> dict[str, dict[str, float]]:
+    """mAP, AUC and F1."""
+    if protocol.eval_scoring == "released":
+        return released.figures(*scored)
+    inputs = scored.for_metrics()
+    return {name: metrics.summary(metrics.mean_of_defined(f(*inputs))) for name, f in metrics.named(threshold).items()}
+
+
+def one_shot_accuracy(labels: Labels, embeddings: np.ndarray) -> tuple[dict[str, float], dict[str, float]]:
+    """How often a query carries its nearest class: for all queries, and for those whose recording is apart."""
     rng = np.random.default_rng(_SEED)
     drawn = trials.draw(rng, labels, episodes=_ACCURACY_TASKS, ways=_ACCURACY_WAYS, shots=1, queries=1)
-    nearest = trials.probabilities(drawn, embeddings, embeddings).argmax(axis=1, keepdims=True)
-    return np.take_along_axis(drawn.truth, nearest, axis=1)[:, 0], drawn.apart[:, 0]
+    nearest = trials.distances(drawn, embeddings, embeddings).argmin(axis=1, keepdims=True)
+    correct = np.take_along_axis(drawn.truth, nearest, axis=1)[:, 0]
+    apart = metrics.mean_of_defined(np.where(drawn.apart[:, 0], correct, np.nan))
+    return metrics.summary(correct.mean(axis=1)), metrics.summary(apart)
 
 
-def _macro(measure: Callable[..., np.ndarray], scored: tuple[np.ndarray, ...]) -> np.ndarray:
-    """[episodes], a measure's mean over each episode's classes."""
-    return metrics.mean_of_defined(measure(*scored))
+def _by_class(labels: Labels, scored: Scored) -> dict[str, Any]:
+    """Each class's average precision, and the share of its queries that each other class wrongly wins; in percent."""
+    precisions = metrics.average_precision(*scored.for_metrics())
+    shares = np.round(100 * mistakes.confusions(*scored, len(labels.classes)), 2)
+    return {
+        name: {
+            "average_precision": round(100 * float(np.nanmean(own)), 3),
+            "mistaken_for": {labels.classes[other]: shares[label, other] for other in np.flatnonzero(shares[label])},
+        }
+        for label, name in enumerate(labels.classes)
+        if np.isfinite(own := precisions[scored.trials.classes == label]).any()
+    }
 
 
-def _best_threshold(scored: tuple[np.ndarray, ...]) -> float:
-    means = [np.nanmean(_macro(functools.partial(metrics.f1, threshold=value), scored)) for value in _THRESHOLDS]
+def _best_threshold(scored: Scored) -> float:
+    inputs = scored.for_metrics()
+    means = [np.nanmean(metrics.mean_of_defined(metrics.f1(*inputs, threshold=value))) for value in _THRESHOLDS]
     return float(_THRESHOLDS[np.argmax(means)])

@@ -66,19 +66,18 @@ def pair_up(rng: np.random.Generator, labels: Labels) -> np.ndarray:
     return np.stack([np.arange(len(partners)), partners], axis=1)
 
 
-def probabilities(trials: Trials, clip_embeddings: np.ndarray, query_embeddings: np.ndarray) -> np.ndarray:
-    """[episodes, ways, queries]: Eq. 5 for every query, each classified alone."""
-    return np.asarray(_probabilities(trials.support, trials.carried, trials.queries, clip_embeddings, query_embeddings))
+def distances(trials: Trials, clip_embeddings: np.ndarray, query_embeddings: np.ndarray) -> np.ndarray:
+    """[episodes, ways, queries]: from every query to its episode's prototypes."""
+    return np.asarray(_distances(trials.support, trials.carried, trials.queries, clip_embeddings, query_embeddings))
 
 
 @jax.jit
-def _probabilities(
+def _distances(
     support: jax.Array, carried: jax.Array, queries: jax.Array, clip_embeddings: jax.Array, query_embeddings: jax.Array
 ) -> jax.Array:
     def one_episode(episode: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         centres = losses.prototypes(clip_embeddings[episode[0]], episode[1])
-        distances = jax.vmap(losses.distances, (0, None), 1)(query_embeddings[episode[2]], centres)
-        return jax.nn.softmax(-distances, axis=0)
+        return jax.vmap(losses.distances, (0, None), 1)(query_embeddings[episode[2]], centres)
 
     return jax.lax.map(one_episode, (support, carried, queries))
 

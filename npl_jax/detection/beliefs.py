@@ -27,8 +27,8 @@ class Beliefs(NamedTuple):
     busy: np.ndarray  # Frame numbers of the loudest, where other sounds are.
 
 
-def initial(material: Material, saliences: np.ndarray) -> Beliefs:
-    """The marks and the calm frames count fully, and the other frames not at all."""
+def initial(material: Material, saliences: np.ndarray, *, complete: bool = False) -> Beliefs:
+    """The marks and the calm frames count fully, as do the gaps between `complete` marks. The rest do not count."""
     frames = len(material.ratios)
     kinds = np.full(frames, Kind.BACKGROUND, np.int8)
     kinds[spans.mask(material.others, frames)] = Kind.OTHER
@@ -41,6 +41,7 @@ def initial(material: Material, saliences: np.ndarray) -> Beliefs:
     calm = np.sort(order[: int(calm_count) + 1])
     weights = (kinds != Kind.BACKGROUND).astype(np.float32)
     weights[calm] = 1
+    weights[material.reviewed & complete] = 1
     nearby = spans.mask(spans.widen(np.concatenate([material.shots, material.others]), 16, frames), frames)
     return Beliefs(kinds, weights, np.flatnonzero(nearby), calm, order[-int(_BUSY_SHARE * frames) - 1 :])
 

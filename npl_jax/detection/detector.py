@@ -105,11 +105,7 @@ class Detector:
         self, samples: np.ndarray, sample_rate: int, *, threshold: float | None = None
     ) -> list[Detection]:
         """Searches mono [samples]."""
-        samples = np.asarray(samples, np.float32)
-        if samples.ndim != 1 or not len(samples) or not np.isfinite(samples).all():
-            raise InputError(f"The audio must be one row of finite samples; its shape is {samples.shape}.")
-        blocks = np.array_split(samples, len(samples) // reading.BLOCK_SAMPLES + 1)
-        return self._search(blocks, sample_rate, "The audio", threshold, lambda seconds: None)
+        return self._search(reading.from_array(samples), sample_rate, "The audio", threshold, lambda seconds: None)
 
     def save(self, path: Path | str) -> None:
         arrays = {str(index): member._asdict() for index, member in enumerate(self.members)}

@@ -15,7 +15,7 @@ from npl_jax.detection import banks, beliefs, network, salience, scanning, scene
 from npl_jax.detection.banks import Kind
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.material import Material
-from npl_jax.detection.rules import Rules, typical_peak
+from npl_jax.detection.rules import Rules
 
 _LEARNING_RATE, _WARMUP_STEPS = 5e-3, 10
 _OPTIMISER = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(0.05))
@@ -24,12 +24,11 @@ _OPTIMISER = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(0.05))
 class _Round(NamedTuple):
     start: float  # As shares of the steps.
     stop: float
-    weight: float  # Of unlabelled sounds as negatives.
-    spare_above: float  # Unless they score above this share of the shots' log odds when the round begins.
+    weight: float  # Of unlabelled sounds as negatives, except those that the network takes for calls at the start.
 
 
 # The first round ignores unlabelled sounds: where most of them are calls, they would outvote the shots for good.
-_ROUNDS = (_Round(0, 0.25, 0, 0), _Round(0.25, 0.5, 0.3, 0.7), _Round(0.5, 0.75, 1, 0.2), _Round(0.75, 1, 1, -0.2))
+_ROUNDS = (_Round(0, 0.25, 0), _Round(0.25, 0.5, 0.3), _Round(0.5, 0.75, 1), _Round(0.75, 1, 1))
 
 
 class Pretrained(NamedTuple):
@@ -44,7 +43,7 @@ def fit(
 ) -> list[network.Member]:
     """Fits each member on its own thread, from its own seed. `advance` is called after every step."""
     saliences = salience.salience(material.ratios, smoothing_frames=1.5)
-    known = beliefs.initial(material, saliences)
+    known = beliefs.initial(material, saliences, complete=config.complete and config.without != "gaps")
     name = pretrained.encoder_name if pretrained else ""
 
     def fit_member(index: int) -> network.Member:
@@ -52,9 +51,9 @@ def fit(
         sounds = banks.make(rng, material, saliences, octave=octave, config=config)
         member, optimiser = _initial(rng, pretrained)
         spared = np.zeros((0, 2), int)
-        for first, last, weight, spare_above in _ROUNDS:
+        for first, last, weight in _ROUNDS:
             if first and config.without != "sparing":
-                spared = _likely_calls(material, member, name, spare_above)
+                spared = _likely_calls(material, member, name)
             current = beliefs.with_weak_negatives(known, weight * (config.without != "unlabelled"), spared=spared)
             for step in range(round(first * config.steps), round(last * config.steps)):
                 batch = scenes.draw(rng, material.ratios, current, sounds, octave=octave)
@@ -118,11 +117,11 @@ def _step(
     return member._replace(variables={**member.variables, "params": params}), optimiser
 
 
-def _likely_calls(material: Material, member: network.Member, encoder_name: str, share: float) -> np.ndarray:
-    """Spans of the material that lie near enough to the call's prototype to be unmarked calls."""
+def _likely_calls(material: Material, member: network.Member, encoder_name: str) -> np.ndarray:
+    """Spans of the material that lie nearer to the call's prototype than to the others, and may be unmarked calls."""
     rules = Rules.from_shots(material.shots)
-    pieces = list(scanning.scan([material.ratios], [member], encoder_name=encoder_name, smoothing=rules.smoothing))
-    runs = rules.calls(pieces, share * max(typical_peak(material.shots, np.concatenate(pieces)), 1.0))
+    pieces = scanning.scan([material.ratios], [member], encoder_name=encoder_name, smoothing=rules.smoothing)
+    runs = rules.calls(pieces, 0.0)
     return spans.widen(
         network.STRIDE * np.array([run[:2] for run in runs], int).reshape(-1, 2), 2, len(material.ratios)
     )

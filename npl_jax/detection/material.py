@@ -26,6 +26,7 @@ class Material(NamedTuple):
     shots: np.ndarray  # Spans of frames.
     others: np.ndarray  # Spans of the marks that are not the target.
     shot_bands: np.ndarray  # [shots, bands], False outside a shot's marked frequencies.
+    reviewed: np.ndarray  # [frames], True up to the end of their recording's last shot.
 
 
 def gather(
@@ -47,7 +48,9 @@ def gather(
                 _spans(marks, start / rate, resolution, len(ratios)) + offset for marks in inside
             )
             bands = np.array([_in_band(mark, resolution) for mark in inside[0]], bool).reshape(-1, spectra.BANDS)
-            parts.append(Material(ratios, shot_spans, other_spans, bands))
+            times_s = start / rate + np.arange(len(ratios)) / resolution.frame_rate
+            reviewed = times_s < max((shot.end_s for shot in own[0]), default=0)
+            parts.append(Material(ratios, shot_spans, other_spans, bands, reviewed))
             offset += len(ratios)
     return Material(*map(np.concatenate, zip(*parts, strict=True)))
 

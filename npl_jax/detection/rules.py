@@ -35,14 +35,10 @@ class Rules:
 
     def with_threshold_from(self, shots: np.ndarray, decisions: np.ndarray) -> "Rules":
         """A third of the typical shot's log odds: calls that the networks have not seen score well below them."""
-        return dataclasses.replace(self, threshold=float(np.clip(typical_peak(shots, decisions) / 3, 0.5, 3.0)))
+        peaks = [decisions[start : stop + 1, 1].max() for start, stop in shots // network.STRIDE]
+        return dataclasses.replace(self, threshold=float(np.clip(np.median(peaks) / 3, 0.5, 3.0)))
 
     def calls(self, decisions: Iterable[np.ndarray], threshold: float) -> Iterator[events.Run]:
         """From the pieces that `scanning.scan` yields, at a threshold in log odds."""
         runs = events.find(decisions, threshold=min(threshold, 0.0), max_gap=self.max_gap, min_length=self.min_length)
         return (run for run in runs if run.peak > threshold)
-
-
-def typical_peak(shots: np.ndarray, decisions: np.ndarray) -> float:
-    """The median over the shots, given as spans of frames, of the highest smoothed log odds."""
-    return float(np.median([decisions[start : stop + 1, 1].max() for start, stop in shots // network.STRIDE]))

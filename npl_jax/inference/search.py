@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 import numpy as np
 
-from data_pipeline import batching
 from data_pipeline.annotations.events import Event
+from data_pipeline.arrays import batching
 from npl_jax import spans
 from npl_jax.config import Inference
 from npl_jax.inference import events, scores

@@ -41,3 +41,18 @@ def test_a_mistyped_folder_is_not_created(tmp_path):
     with pytest.raises(InputError, match="no readable checkpoint"):
         checkpoints.load(tmp_path / "typo")
     assert not (tmp_path / "typo").exists()
+
+
+def test_changed_bytes_within_an_array_count_as_damage(tmp_path, capsys):
+    for step in (1, 2):
+        checkpoints.save(
+            tmp_path, step, {"w": np.random.default_rng(step).integers(256, size=50_000, dtype="u1")}, {}, keep=2
+        )
+    largest = max(
+        (path for path in (tmp_path / "2").rglob("*") if path.is_file()), key=lambda path: path.stat().st_size
+    )
+    with largest.open("r+b") as file:
+        file.seek(20_000)
+        file.write(bytes(8))
+    assert checkpoints.load(tmp_path).step == 1
+    assert "2 is damaged" in capsys.readouterr().err

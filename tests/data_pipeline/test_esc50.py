@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 
-from data_pipeline import taxonomy
+from data_pipeline.annotations import taxonomies
 from data_pipeline.datasets import esc50, labels
 
 
@@ -18,7 +18,7 @@ def test_the_split_is_metaaudios(shared):
 
 
 def test_training_labels_add_parents_but_no_held_out_class(shared):
-    ontology = taxonomy.read_ontology(shared / "audioset" / "ontology.json")
+    ontology = taxonomies.read(shared / "audioset" / "ontology.json")
     train, _ = labels.for_training(esc50.read(shared / "esc50").recordings, ontology, esc50.NODES)
 
     def labels_of(name):

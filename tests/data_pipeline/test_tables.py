@@ -59,3 +59,10 @@ def test_any_body_gives_equal_columns_or_our_own_error(tmp_path_factory, body):
     with contextlib.suppress(InputError):
         names, starts = read(tmp_path_factory.mktemp("table"), "name,starttime\n" + body)
         assert len(names) == len(starts)
+
+
+def test_a_table_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "t.csv").open("wb") as file:
+        file.truncate(tables.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="over 128 MB"):
+        tables.read(tmp_path / "t.csv", ["name"])

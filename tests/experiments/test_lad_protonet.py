@@ -1,32 +1,19 @@
+import itertools
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from data_pipeline.datasets import esc50
+from data_pipeline.datasets import demo, esc50
 from experiments.training import workdirs
 
-ROOT = Path(__file__).parents[2]
 SHORT = ("--steps=60", "--log_every=1", "--eval_episodes=100")
 
 
 def losses(workdir):
     return [json.loads(line)["loss"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-
-
-@pytest.fixture(scope="module")
-def trained(command, tmp_path_factory):
-    """A demo run made by the installed wheel, away from the checkout."""
-    folder = tmp_path_factory.mktemp("installed")
-    shutil.copytree(ROOT, folder / "copy", ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
-    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", f"--target={folder / 'site'}"]
-    subprocess.run([sys.executable, "-m", "pip", *install, folder / "copy"], check=True)
-    command("lad_protonet", "--workdir=run", *SHORT, cwd=folder, path=folder / "site")
-    return folder / "run"
 
 
 def test_the_demo_learns_and_reports_every_figure(trained):
@@ -65,8 +52,6 @@ def test_a_work_folder_refuses_other_settings_other_data_and_a_second_run(traine
     before = (trained / "metrics.jsonl").read_text()
     assert "--beta was 15.0, now 2.0" in refusal("lad_protonet", f"--workdir={trained}", "--beta=2")
     assert "--seed was 0, now 1" in refusal("lad_protonet", f"--workdir={trained}", "--mode=eval", "--seed=1")
-    from data_pipeline.datasets import demo
-
     (tmp_path / "flat.json").write_text(json.dumps([{"id": node} for node in demo.TAXONOMY.parents]))
     assert "changed: taxonomy" in refusal(
         "lad_protonet", f"--workdir={trained}", f"--ontology={tmp_path / 'flat.json'}"
@@ -124,3 +109,19 @@ def test_an_unknown_label_is_named(category, message, refusal, tmp_path):
 def test_another_programs_files_are_not_overwritten(name, refusal, tmp_path):
     (tmp_path / name).write_text("{}")
     assert f"holds a {name} that no run here wrote" in refusal("lad_protonet", f"--workdir={tmp_path}")
+
+
+def test_a_users_own_folder_trains_with_no_other_flag_than_its_taxonomy(command, refusal, data_dir, tmp_path):
+    clips = demo.create(data_dir).folder
+    for kind, take in itertools.product(("tone", "noise", "trill"), (1, 2, 3, 5, 6, 7)):
+        (tmp_path / "set" / kind).mkdir(parents=True, exist_ok=True)
+        shutil.copy(clips / f"{kind}_low_rich_{take:02}.wav", tmp_path / "set" / kind)
+    flags = "--dataset=folder", f"--source={tmp_path / 'set'}", f"--workdir={tmp_path / 'run'}", "--steps=5"
+    (taxonomy := tmp_path / "taxonomy.csv").write_text("tone,pitched\ntrill,pitched\n")
+    assert "unknown label 'noise'" in refusal("lad_protonet", *flags, f"--ontology={taxonomy}")
+    taxonomy.write_text("tone,pitched\ntrill,pitched\nnoise,\n")
+    output, errors = command("lad_protonet", *flags, f"--ontology={taxonomy}")
+    assert "train: 6 clips of 3 classes" in errors
+    assert "Held-out recordings of the training classes" in output
+    assert "3-way 1-shot" in output
+    assert json.loads((tmp_path / "run" / "results.json").read_text())["auc"]["mean"] > 70

@@ -11,7 +11,7 @@ from data_pipeline.audio.frontend import Frontend
 from data_pipeline.audio.normalisation import Normalisation
 from data_pipeline.datasets.recordings import Catalogue, Recording
 from data_pipeline.shards import store as stores
-from lad_jax import augmentation, crops, encoders
+from lad_jax import augmentation, crops, encoders, whitening
 from lad_jax.config import Config
 from lad_jax.evaluation import embedding
 from lad_jax.model import Model
@@ -35,7 +35,7 @@ def store(tmp_path_factory):
 
 
 def test_crops_find_a_short_sound_in_long_silence(store):
-    cut = crops.random_crops(np.random.default_rng(0), store, np.array([2, 3] * 50), 32)
+    cut = store.read(crops.random_rows(np.random.default_rng(0), store, np.array([2, 3] * 50), 32))
     assert cut.shape == (100, 32, 64)
     assert (cut.max(axis=(1, 2)) > store.frontend.silence + 5).all()
 
@@ -54,13 +54,35 @@ def test_mixing_spectrograms_is_close_to_mixing_audio(store):
     np.testing.assert_allclose(mixed[expected > -5], expected[expected > -5], atol=0.3)  # 1.3 dB.
 
 
-def test_augmentation_varies_with_the_key_and_stays_above_silence(store):
-    features, silence = store.features(0).astype(np.float32), store.frontend.silence
-    copies = jax.vmap(lambda key: augmentation.augment(key, features, silence=silence))(
-        jax.random.split(jax.random.key(0), 99)
-    )
-    assert set((copies[:, 25].argmax(axis=1) - features[25].argmax()).tolist()) == set(range(-3, 4))
+def test_stretched_crops_stay_within_their_recording(store):
+    rows = crops.random_rows(np.random.default_rng(0), store, np.full(200, 1), 32, stretch=0.25) - store.offsets[1]
+    assert (np.diff(rows) >= 0).all()
+    assert 0 <= rows.min() < rows.max() < store.lengths[1]
+    assert (np.ptp(rows, axis=1).min(), np.ptp(rows, axis=1).max()) == (24, 39)  # 31 x exp(-0.25), 31 x exp(0.25).
+
+
+def test_augmentation_shifts_the_pitch_and_keeps_the_background_faint(store):
+    pair, silence = np.stack([store.features(0), store.features(1)]).astype(np.float32), store.frontend.silence
+    keys = jax.random.split(jax.random.key(0), 300)
+    copies = jax.jit(jax.vmap(lambda key: augmentation.augment(key, pair, silence=silence)))(keys)
+    shifts, counts = np.unique(copies.max(axis=1).argmax(axis=1) - pair[0, 25].argmax(), return_counts=True)
+    assert set(shifts[counts > 12]) == set(range(-5, 6))
+    assert counts[np.abs(shifts) <= 5].sum() > 0.9 * len(keys)  # A mask may hide the tone.
     assert copies.min() == pytest.approx(silence)
+
+
+def test_whitening_shrinks_what_varies_within_classes_and_nothing_else():
+    classes, nuisance = np.repeat([0, 1], 10), np.tile([3.0, -3.0], 10)
+    fitted = whitening.fit(np.stack([classes, nuisance, np.ones(20)], axis=1), classes)
+    # One direction holds all the variance within classes, which is 100 times the share that halves it.
+    np.testing.assert_allclose(fitted(np.eye(3)), np.diag([1, 101**-0.5, 1]), atol=1e-6)
+
+
+def test_the_layered_model_ignores_level():
+    model, features = Model(Config(), None), np.random.default_rng(0).normal(size=(1, 16, 16)).astype(np.float32)
+    variables = jax.jit(model.init)(jax.random.key(0), features)
+    quiet, loud = jax.jit(model.apply)(variables, np.concatenate([features - 9, features]))
+    np.testing.assert_allclose(quiet, loud, atol=1e-4)
 
 
 def test_vgg8_has_the_released_codes_size():

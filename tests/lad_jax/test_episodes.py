@@ -63,3 +63,14 @@ def test_a_task_needs_enough_classes_that_its_query_lacks(tangled):
 def test_a_pool_needs_enough_recordings_in_all(tangled):
     with pytest.raises(InputError, match=r"has 6 recordings, but .* needs 8"):
         episodes.Sampler(dataclasses.replace(tangled[0], groups=np.arange(120) % 6), Config(ways=4, shots=1))
+
+
+@given(SEEDS)
+def test_the_plain_baseline_gives_each_clip_only_the_class_it_was_drawn_for(tangled, seed):
+    labels, rng = tangled[0], np.random.default_rng(seed)
+    clips, pool = episodes.Sampler(labels, Config(ways=3, shots=1, multi_label=False))(rng)
+    assert sorted(pool.carried.sum(axis=0))[-4:] == [0, 2, 2, 2]
+    assert labels.carried[clips, pool.positives[:, 0]].all()
+    clips, tasks = episodes.Sampler(labels, Config(ways=3, shots=1, multi_label=False, schedule="per_query"))(rng)
+    np.testing.assert_array_equal(tasks.carried, [np.eye(3)])
+    assert labels.carried[clips, tasks.classes[0, [0, 0, 1, 2]]].all()

@@ -11,7 +11,7 @@ from sklearn import metrics as sklearn
 
 from data_pipeline.datasets.labels import Labels
 from lad_jax.config import Protocol
-from lad_jax.evaluation import metrics, protocol, trials
+from lad_jax.evaluation import metrics, mistakes, protocol, released, trials
 
 SEEDS = st.integers(0, 10_000)
 PLAIN = Labels("test", tuple("abcdef"), 6, np.arange(72), np.arange(72), np.repeat(np.eye(6, dtype=bool), 12, axis=0))
@@ -49,7 +49,7 @@ def test_trials_equal_a_literal_loop(tangled, seed, mixed):
     mixtures = trials.pair_up(rng, labels) if mixed else None
     drawn = trials.draw(rng, labels, episodes=3, ways=4, shots=2, queries=3, mixtures=mixtures)
     z, query_z = rng.normal(size=(2, len(labels.clips), 5))
-    scores = trials.probabilities(drawn, z, query_z)
+    scores = protocol.Scored(drawn, trials.distances(drawn, z, query_z)).for_metrics()[0]
     for e, q in itertools.product(range(3), range(12)):
         support, query = drawn.support[e], drawn.queries[e, q]
         parts = mixtures[query] if mixed else [query]
@@ -84,3 +84,37 @@ def test_perfect_embeddings_score_100_and_useless_ones_chance_at_the_same_thresh
     chance = [useless[name]["mean"] for name in ("map", "auc", "accuracy_5way_1shot")]
     assert chance == pytest.approx([100 / 6, 50, 20], abs=1e-3)
     assert useless["f1_threshold"] == perfect["f1_threshold"]
+
+
+@given(SEEDS)
+def test_mistakes_equal_a_literal_loop(tangled, seed):
+    (labels, hierarchy), rng = tangled, np.random.default_rng(seed)
+    drawn = trials.draw(rng, labels, episodes=4, ways=6, shots=1, queries=3)
+    distances, count = rng.random(drawn.truth.shape), len(labels.classes)
+    top_wrong, confused, asked = [[] for _ in range(4)], np.zeros((count, count)), np.zeros((count, 1))
+    for e, q in zip(*np.nonzero(drawn.apart[:, 0]), strict=True):
+        true, ranked = drawn.classes[e, drawn.truth[e, :, q]], drawn.classes[e, distances[e, :, q].argsort()]
+        wrong = next(label for label in ranked if label not in true)
+        top_wrong[e].append(hierarchy.distances[wrong, true].min())
+        confused[true, wrong] += wrong == ranked[0]
+        asked[true] += 1
+    found = mistakes.severity(drawn, distances, hierarchy.distances)["top_wrong"]["mean"]
+    assert found == pytest.approx(np.mean(list(map(np.mean, top_wrong))), abs=1e-3)
+    np.testing.assert_allclose(mistakes.confusions(drawn, distances, count), confused / np.maximum(asked, 1))
+
+
+def test_the_released_scoring_pools_sigmoids_over_episodes():
+    rng = np.random.default_rng(0)
+    drawn = trials.draw(rng, PLAIN, episodes=10, ways=4, shots=2, queries=5)
+    distances = rng.uniform(0.5, 2, drawn.truth.shape) - 0.3 * drawn.truth
+    pools = [
+        [x[drawn.classes == c].ravel() for x in (drawn.truth, scipy.special.expit(-(distances**2)))] for c in range(6)
+    ]
+    measures = {
+        "map": sklearn.average_precision_score,
+        "auc": sklearn.roc_auc_score,
+        "f1": lambda truth, scores: sklearn.f1_score(truth, scores >= 0.2),
+    }
+    for name, figure in released.figures(drawn, distances).items():
+        assert figure["mean"] == pytest.approx(100 * np.mean([measures[name](*pool) for pool in pools]), abs=1e-3)
+        assert 0 < figure["ci95"] < 15

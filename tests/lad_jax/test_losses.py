@@ -95,3 +95,23 @@ def test_a_child_is_trained_only_once_its_parent_is_easier(animal, expected):
 def test_ti_targets_go_from_uniform_to_one_hot(beta, expected):
     targets = losses.ti_targets(jnp.array([0, 1, 2, 1]), beta, where=jnp.array([True, True, True, False]))
     np.testing.assert_allclose(targets, [*expected, 0], atol=1e-6)
+
+
+@given(st.lists(st.floats(0.1, 3), min_size=3, max_size=3))
+def test_the_released_loss_is_a_sigmoid_of_minus_the_squared_distance(distances):
+    first, second, _ = (1 / (1 + math.exp(d**2)) for d in distances)
+    loss = losses.sigmoid_task_loss(jnp.array(distances), jnp.array([1.0, 0, 0]), where=jnp.array([True, True, False]))
+    assert loss == pytest.approx(-math.log(first) - math.log(1 - second), rel=1e-5)
+
+
+def test_without_ti_beta_has_no_effect(tangled):
+    labels, hierarchy = tangled
+    clips, pool = episodes.Sampler(labels, Config(ways=4, shots=2))(np.random.default_rng(0))
+    embeddings = np.random.default_rng(0).normal(size=(len(clips), 4))
+
+    def loss(**settings):
+        function = functools.partial(objectives.pooled_loss, hierarchy=hierarchy, config=Config(**settings))
+        return float(jax.jit(function)(embeddings, pool))
+
+    assert loss(beta=0.5, taxonomy_informed=False) == pytest.approx(loss(beta=45.0))
+    assert loss(beta=0.5) != pytest.approx(loss(beta=45.0))

@@ -180,3 +180,19 @@ def test_a_real_cisticola_is_found_among_other_birds(shared):
     [recording] = [recording for recording in test.recordings if recording.name.startswith("Cisjun")]
     marks = [Mark(test.folder / recording.name, e.start_s, e.end_s) for e in recording.events if e.certain]
     assert scenery.f_measure(Detector.fit(marks[:5], config=QUICK).detect(marks[0].audio), marks) > 0.7
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: x + 0.4,
+        lambda x: np.clip(8 * x, -1, 1),
+        lambda x: np.append(x, np.zeros(200_000)),
+        lambda x: np.stack([x, -x], axis=1),
+    ],
+    ids=["DC offset", "clipping", "silent tail", "opposed channels"],
+)
+def test_a_spoilt_recording_gives_the_same_calls(spoil, detector, marks, tmp_path):
+    samples, rate = soundfile.read(marks[0].audio)
+    soundfile.write(tmp_path / "a.wav", spoil(samples), rate)
+    assert scenery.f_measure(detector.detect(tmp_path / "a.wav"), marks) >= 0.9

@@ -18,7 +18,13 @@ def setting():
     ratios = np.random.default_rng(0).exponential(1.5, (1000, 64)).astype(np.float32)
     for start in (100, 300, 500):
         ratios[start : start + 16, 30:33] = 1000
-    material = Material(ratios, np.array([[100, 116], [300, 316]]), np.zeros((0, 2), int), np.ones((2, 64), bool))
+    material = Material(
+        ratios,
+        np.array([[100, 116], [300, 316]]),
+        np.zeros((0, 2), int),
+        np.ones((2, 64), bool),
+        np.arange(len(ratios)) < 316,
+    )
     saliences = salience.salience(ratios, smoothing_frames=1.5)
     made = banks.make(np.random.default_rng(0), material, saliences, octave=20, config=Fitting())
     return ratios, beliefs.initial(material, saliences), made
@@ -70,3 +76,11 @@ def test_log_odds_are_those_of_a_softmax_over_the_prototypes_seen(seed):
 def test_gaps_are_closed_only_below_those_between_the_shots(second_start, max_gap):
     rules = Rules.from_shots(np.array([[0, 80], [second_start, second_start + 80]]))
     assert (rules.max_gap, rules.min_length) == (max_gap, 20)
+
+
+def test_complete_marks_make_firm_negatives_only_up_to_the_last_shot(setting):
+    ratios = setting[0]
+    material = Material(ratios, np.array([[300, 316]]), np.zeros((0, 2), int), None, np.arange(len(ratios)) < 316)
+    for complete in (False, True):
+        weights = beliefs.initial(material, salience.salience(ratios, smoothing_frames=1.5), complete=complete).weights
+        assert (weights[108], weights[508]) == (complete, 0)

@@ -1,0 +1,1 @@
+"""Array operations that both methods use."""

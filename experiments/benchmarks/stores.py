@@ -1,0 +1,40 @@
+"""Stores in memory that have FSD-FS's size and labels, and noise for spectrograms."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from data_pipeline.audio.frontend import Frontend
+from data_pipeline.audio.normalisation import Normalisation
+from data_pipeline.datasets import fsd_fs
+from data_pipeline.datasets.recordings import Recording, Split
+from data_pipeline.shards.store import Store
+from experiments.benchmarks.options import Options
+
+_SIZES = {"train": (27_902, 98), "test": (5_965, 15)}
+
+
+def recordings(options: Options, split: Split) -> list[Recording]:
+    """A split of FSD-FS or, without its tables, as many recordings with one or two random labels."""
+    if options.data:
+        return [r for r in fsd_fs.from_fsd50k_tables(Path(options.data) / "fsd50k") if r.split == split]
+    (count, classes), rng = _SIZES[split], np.random.default_rng(0)
+    drawn = (rng.choice(classes, 1 + (rng.random() < 0.6), replace=False) for _ in range(count))
+    return [Recording(name=str(i), split=split, group=str(i), labels=tuple(map(str, d))) for i, d in enumerate(drawn)]
+
+
+def of_noise(listed: Sequence[Recording], frames: int) -> Store:
+    frontend, count = Frontend(), len(listed)
+    noise = np.random.default_rng(0).normal(size=(10_007, frontend.mels)).astype(np.float16)
+    return Store(
+        folder=Path(),
+        frontend=frontend,
+        normalisation=Normalisation(0.0, 1.0),
+        recordings=tuple(listed),
+        lengths=np.full(count, frames),
+        offsets=np.arange(count) * frames,
+        frame_rates=np.full(count, 100.0),
+        loudest_frames=np.zeros(count, int),
+        table=np.resize(noise, (count * frames, frontend.mels)),
+    )

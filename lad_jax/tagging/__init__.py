@@ -1,0 +1,1 @@
+"""Tagging sound files with labels that a few examples define."""

@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+from flax import linen as nn
+
+from data_pipeline.arrays import convolution, pooling
+
+
+def assert_same_with_gradients(ours, theirs, *arguments):
+    def outcome(function):
+        result, backward = jax.vjp(function, *arguments)
+        return result, *backward(np.random.default_rng(1).normal(size=result.shape).astype(np.float32))
+
+    for found, expected in zip(*jax.jit(lambda: (outcome(ours), outcome(theirs)))(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 14, 3), (2, 1, 4, 7)], ids=["one by one", "together"])
+def test_winograds_convolution_equals_xlas(shape):
+    rng = np.random.default_rng(0)
+    x, kernel = (rng.normal(size=size).astype(np.float32) for size in (shape, (3, 3, shape[-1], 5)))
+
+    def plain(x, kernel):
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    assert_same_with_gradients(convolution.winograd, plain, x, kernel)
+
+
+@pytest.mark.parametrize("tile", [(2, 2), (1, 2)])
+def test_max_pooling_equals_flaxs(tile):
+    x = np.random.default_rng(0).normal(size=(2, 7, 5, 3)).astype(np.float32)
+    assert_same_with_gradients(lambda x: pooling.maximum(x, *tile), lambda x: nn.max_pool(x, tile, tile), x)
+
+
+def test_equal_cells_share_one_gradient():
+    gradient = jax.grad(lambda x: pooling.maximum(x, 2, 2).sum())(np.ones((1, 2, 2, 1), np.float32))
+    np.testing.assert_array_equal(gradient.ravel(), [0.25] * 4)

@@ -1,0 +1,34 @@
+import json
+import socket
+
+import numpy as np
+
+from tests.experiments.test_lad_protonet import SHORT, losses
+
+
+def two_processes(launch, module, folder, *flags, second=()):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        cluster = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--processes=2"
+    processes = [
+        launch("-m", f"experiments.{module}", *flags, *cluster, f"--process={i}", f"--workdir={folder / str(i)}", *own)
+        for i, own in enumerate([(), second])
+    ]
+    try:
+        return [(process.communicate(timeout=300)[1], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_two_processes_resume_one_and_give_its_losses_and_only_the_first_writes(trained, launch, command, tmp_path):
+    command("lad_protonet", f"--workdir={tmp_path / '0'}", *SHORT, "--steps=1")
+    for errors, status in two_processes(launch, "lad_protonet", tmp_path, *SHORT, "--steps=4"):
+        assert status == 0, errors
+    np.testing.assert_allclose(losses(tmp_path / "0"), losses(trained)[:4], rtol=1e-3)
+    assert json.loads((tmp_path / "0" / "results.json").read_text())["map"]["mean"] > 30
+    assert not (tmp_path / "1").exists()
+
+
+def test_processes_with_different_settings_refuse_to_train(launch, tmp_path):
+    for errors, status in two_processes(launch, "lad_protonet", tmp_path, *SHORT, second=["--beta=1"]):
+        assert (status, "different settings or data" in errors) == (2, True)

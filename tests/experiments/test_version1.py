@@ -1,0 +1,60 @@
+"""What release 0.1.0 wrote still opens, whole, and gives what it gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data_pipeline.audio import frontend
+from data_pipeline.shards import store
+from experiments import lad_protonet
+from experiments.recipes import npl
+from experiments.training import workdirs
+from lad_jax import Tagger
+from npl_jax import Detector
+from tests.fixtures import version1
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(version1.__file__).with_suffix(".zip"), tmp_path)
+    version1.write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_shards():
+    [folder] = Path("cache/shards").glob("*/")
+    (folder / "frames.f16").unlink()  # So that the shards themselves are read.
+    opened = store.load(folder)
+    assert len(opened.recordings) == 54
+    for index, recording in enumerate(opened.recordings):
+        expected = np.concatenate(list(frontend.from_file(Path("set") / recording.name, opened.frontend)))
+        np.testing.assert_allclose(opened.features(index), expected, atol=0.01)
+
+
+def test_a_lad_run_evaluates_as_it_did_tags_and_resumes():
+    before = json.loads(Path("lad/results.json").read_text())
+    lad_protonet.main({"mode": "eval", "workdir": "lad", "data_dir": "cache"})
+    after = json.loads(Path("lad/results.json").read_text())
+    for name in ("map", "auc", "accuracy_5way_1shot"):
+        assert after[name] == pytest.approx(before[name], abs=0.2)
+    tagger = Tagger("lad", {label: [f"set/audio/{label}{take}.wav" for take in (0, 2)] for label in ("cat", "cow")})
+    assert [tag.present for tag in tagger.tag("set/audio/cow1.wav")] == [False, True]
+    lad_protonet.main(lad_protonet.cli.parse([*version1.LAD, "--steps=3"], (lad_protonet.Run, *lad_protonet.SETTINGS)))
+    assert [json.loads(line)["step"] for line in Path("lad/metrics.jsonl").read_text().splitlines()] == [2, 3]
+    assert len(list(Path("cache/shards").glob("*/"))) == 1
+
+
+def test_an_npl_run_gives_its_encoder():
+    searcher, variables = npl.load(Path("npl"), workdirs.read(Path("npl"), "npl_protonet").settings)
+    embeddings = searcher._encode(variables, np.ones((1, 16, 64), np.float32))
+    assert embeddings.shape == (1, 1024)
+    assert 0 < np.abs(embeddings).max() < np.inf
+
+
+def test_a_detector():
+    expected = json.loads(Path("detections.json").read_text())
+    assert len(expected) == len(version1.CALLS_S)
+    np.testing.assert_allclose(Detector.load("calls.detector").detect("calls.wav", threshold=0.3), expected, atol=1e-3)

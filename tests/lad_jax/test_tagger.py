@@ -1,0 +1,160 @@
+import csv
+import itertools
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import linear_model
+
+from data_pipeline.audio import synthesis
+from data_pipeline.errors import InputError
+from lad_jax import Tagger
+from lad_jax.tagging import classifier, listening
+
+SOUNDS = {"=siren": ("rising", 600), "bell": ("tone", 1500), "rattle": ("pulses", 3000)}
+
+
+def sound(kind, hz, rate, seed=0, duration_s=0.6):
+    rng = np.random.default_rng(seed)
+    wave = synthesis.sound(rng, kind, hz=hz * rng.uniform(0.93, 1.07), duration_s=duration_s, sample_rate=rate)
+    return rng.uniform(0.1, 0.5) * wave + rng.normal(0, 0.003, len(wave))
+
+
+def write_examples(folder, sounds, rate, **options):
+    for (label, recipe), take in itertools.product(sounds.items(), range(4)):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / label / f"{take}.wav", sound(*recipe, rate, take + 1, **options), rate)
+    return folder
+
+
+def present(tags):
+    return {tag.label for tag in tags if tag.present}
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    return write_examples(tmp_path_factory.mktemp("examples"), SOUNDS, 16_000)
+
+
+@pytest.fixture(scope="module")
+def tagger(trained, examples):
+    return Tagger(trained, examples)
+
+
+@pytest.mark.parametrize("rate", [8000, 16_000, 44_100])
+@pytest.mark.parametrize("gain", [1, 0.001])
+def test_a_new_clip_gets_its_label_at_any_rate_and_level(rate, gain, tagger):
+    for label, recipe in SOUNDS.items():
+        assert present(tagger.tag_samples(gain * sound(*recipe, rate), rate)) == {label}
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [np.zeros(9000), np.full(1, 0.5), np.random.default_rng(0).normal(size=50_000), sound("trill", 5500, 16_000)],
+    ids=["silence", "one sample", "noise", "another sound"],
+)
+def test_a_sound_that_matches_no_label_gets_none(samples, tagger):
+    assert all(0 <= tag.score < 0.5 and not tag.present for tag in tagger.tag_samples(samples, 16_000))
+
+
+def test_one_example_of_one_label_will_do(trained, examples):
+    tagger = Tagger(trained, {"bell": [examples / "bell" / "0.wav"]})
+    assert [present(tagger.tag_samples(sound(*SOUNDS[n], 16_000), 16_000)) for n in ("bell", "rattle")] == [
+        {"bell"},
+        set(),
+    ]
+
+
+def test_ultrasound_is_told_apart(trained, tmp_path):
+    calls = {"up": ("rising", 40_000), "down": ("falling", 70_000)}
+    tagger = Tagger(trained, write_examples(tmp_path, calls, 250_000, duration_s=0.05))
+    for label, recipe in calls.items():
+        assert present(tagger.tag_samples(sound(*recipe, 250_000, duration_s=0.05), 250_000)) == {label}
+
+
+def test_a_long_file_streams_and_its_last_sound_is_found(tagger, tmp_path):
+    def tag(duration_s):
+        background = np.random.default_rng(0).normal(0, 0.003, duration_s * 16_000)
+        soundfile.write(tmp_path / "a.wav", np.append(background, sound(*SOUNDS["bell"], 16_000)), 16_000)
+        tracemalloc.start()
+        try:
+            return present(tagger.tag(tmp_path / "a.wav")), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    (short, short_peak), (long, long_peak) = tag(60), tag(300)
+    assert short == long == {"bell"}
+    assert long_peak < 1.5 * short_peak
+
+
+def test_a_silent_example_and_an_untrained_folder_are_named(trained, examples, tmp_path):
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(999), 16_000)
+    with pytest.raises(InputError, match=r"quiet\.wav is silent"):
+        Tagger(trained, {"a": [tmp_path / "quiet.wav"]})
+    with pytest.raises(InputError, match="holds no trained run"):
+        Tagger(tmp_path, examples)
+
+
+@given(st.integers(2, 50), st.integers(1, 400), st.lists(st.integers(0, 400), max_size=5))
+def test_segments_cover_a_stream_wherever_its_blocks_are_cut(length, count, cuts):
+    samples, listener = np.arange(count, dtype=np.float32), listening.Listener(None, 100, length)
+    found = [(s.start, s.samples.tolist()) for s in listener.segments(np.split(samples, sorted(cuts)))]
+    assert found == [(s.start, s.samples.tolist()) for s in listener.segments([samples])]
+    assert all(values == list(range(start, start + len(values))) for start, values in found)
+    assert {value for _, values in found for value in values} == set(range(count))
+
+
+def test_the_classifier_is_ridge_regression_with_thresholds_from_left_out_examples():
+    rng, carried = np.random.default_rng(0), np.eye(2, dtype=bool).repeat(4, axis=0)
+    embeddings = rng.normal(size=(11, 1, 30)) + 2 * np.eye(30)[[0] * 4 + [1] * 4 + [2] * 3, None]
+    embeddings /= np.linalg.norm(embeddings, axis=-1, keepdims=True)
+    everything = listening.Description(embeddings, np.zeros((11, 1, 4)))
+    fitted = classifier.fit(
+        *(listening.Description(*(x[:8] for x in everything)), carried),
+        listening.Description(*(x[8:] for x in everything)),
+    )
+    x, y, ridge = embeddings[:, 0], np.pad(carried, ((0, 3), (0, 0))), linear_model.Ridge(0.05, fit_intercept=False)
+    np.testing.assert_allclose(fitted.weights[:30], ridge.fit(x, y).coef_.T, atol=1e-4)
+    left_out = [ridge.fit(np.delete(x, i, 0), np.delete(y, i, 0)).predict(x[[i]])[0, i // 4] for i in range(8)]
+    assert fitted.thresholds.mean() == pytest.approx(0.19 + 0.45 * np.mean(left_out), abs=1e-4)
+
+
+def test_the_command_tags_a_folder_around_a_broken_file_and_shows_when(trained, examples, command, tmp_path):
+    shutil.copytree(examples, tmp_path / "clips")
+    listing = [f"clips/{label}/{take}.wav;{label}" for label in SOUNDS for take in range(4)]
+    (tmp_path / "examples.csv").write_text("\n".join(["File;Labels", *listing]))
+    (tmp_path / "taxonomy.csv").write_text("child,parent\n=siren,alarm\nbell,alarm\nalarm,noise\nrattle,\n")
+    (audio := tmp_path / "audio").mkdir()
+    street = np.random.default_rng(0).normal(0, 0.003, 10 * 22_050)
+    for start_s, label in ((2, "bell"), (7, "rattle")):
+        street[start_s * 22_050 :][: round(0.6 * 22_050)] += sound(*SOUNDS[label], 22_050)
+    soundfile.write(audio / "street.FLAC", street, 22_050)
+    (audio / "broken.wav").touch()
+    places = {
+        "examples": "examples.csv",
+        "ontology": "taxonomy.csv",
+        "audio": "audio",
+        "output": "t.csv",
+        "windows": "w.csv",
+    }
+    flags = [f"--checkpoint={trained}", *(f"--{flag}={tmp_path / name}" for flag, name in places.items())]
+    assert "broken.wav cannot be decoded (the file is empty)" in command("tag", *flags, status=1)[1]
+    assert [(row["file"], row["label"], row["present"]) for row in rows(tmp_path / "t.csv")] == [
+        ("street.FLAC", label, "0" if "siren" in label else "1")
+        for label in ("'=siren", "bell", "rattle", "alarm", "noise")
+    ]
+    for row in rows(tmp_path / "w.csv"):
+        start_s = 7 if row["label"] == "rattle" else 2
+        assert row["present"] == "0" or start_s - 0.6 < float(row["start_s"]) < start_s + 0.6
+    before = (tmp_path / "examples.csv").read_text()
+    assert "also an input" in command("tag", *flags, f"--output={tmp_path / 'examples.csv'}", status=2)[1]
+    assert (tmp_path / "examples.csv").read_text() == before
