@@ -14,6 +14,7 @@ import numpy as np
 
 _NARROWEST = 64  # Channels. With fewer, the transforms cost more than they save.
 _TILE, _SPAN = 4, 6
+_TILES_PER_CHANNEL = 3
 # The three transforms, for the points 0, 1, -1, 2, -2 and infinity.
 _INPUT = np.array(
     [
@@ -31,9 +32,11 @@ _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0]
 
 def convolve(x: jax.Array, kernel: jax.Array, strides: Any, padding: Any, **options: Any) -> jax.Array:
     """What `nn.Conv(conv_general_dilated=...)` takes, for layers without dilation or groups."""
-    plain = kernel.shape[:-2] == (3, 3) and tuple(strides) == (1, 1) and padding == "SAME" and x.dtype == jnp.float32
-    if plain and min(kernel.shape[2:]) >= _NARROWEST and jax.default_backend() == "cpu":
-        return winograd(x, kernel)
+    if jax.default_backend() == "cpu" and x.dtype == jnp.float32 and tuple(strides) == (1, 1) and padding == "SAME":
+        if kernel.shape[:2] == (1, 1):
+            return x @ kernel[0, 0]
+        if kernel.shape[:2] == (3, 3) and min(kernel.shape[2:]) >= _NARROWEST:
+            return winograd(x, kernel)
     return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
 
 
@@ -66,8 +69,10 @@ winograd.defvjp(lambda x, kernel: (winograd(x, kernel), (x, kernel)), _backward)
 
 
 def _grouped(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """[groups, examples, ...]. One example at a time stays in the cache, but only a large one repays the loop."""
-    return x[:, None] if x.shape[1] * x.shape[2] >= _TILE**2 * max(kernel.shape[2:]) // 2 else x[None]
+    """[groups, examples, ...]: few enough tiles to stay in the cache, but enough to repay reading the kernel."""
+    ideal = _TILES_PER_CHANNEL * max(kernel.shape[2:]) * _TILE**2 / (x.shape[1] * x.shape[2])
+    divisors = (size for size in range(1, len(x) + 1) if len(x) % size == 0)
+    return x.reshape(-1, min(divisors, key=lambda size: abs(np.log(size / ideal))), *x.shape[1:])
 
 
 def _spectra(x: jax.Array) -> jax.Array:

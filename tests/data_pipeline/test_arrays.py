@@ -15,7 +15,7 @@ def assert_same_with_gradients(ours, theirs, *arguments):
         np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("shape", [(3, 9, 14, 3), (2, 1, 4, 7)], ids=["one by one", "together"])
+@pytest.mark.parametrize("shape", [(2, 13, 18, 3), (2, 1, 4, 7)], ids=["one by one", "together"])
 def test_winograds_convolution_equals_xlas(shape):
     rng = np.random.default_rng(0)
     x, kernel = (rng.normal(size=size).astype(np.float32) for size in (shape, (3, 3, shape[-1], 5)))
