@@ -46,6 +46,6 @@ setup(
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
         "bench": ["librosa>=0.11", "torch>=2.6"],
-        "dev": ["hypothesis", "librosa>=0.11", "mypy", "ruff", "setuptools>=70.1"],
+        "dev": ["hypothesis", "librosa>=0.11", "mypy", "pytest-xdist", "ruff", "setuptools>=70.1"],
     },
 )

@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 def canonical(name: str) -> str:
     """The form in which headers and keywords are compared: `Start time` equals `starttime`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def first_spelling(cell: str, *, seen: dict[str, str], key: Callable[[str], str]) -> str:

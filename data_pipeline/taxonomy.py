@@ -100,7 +100,9 @@ class Taxonomy:
 
 def spelling(label: str) -> str:
     """The form in which labels are compared. FSD50K writes AudioSet's `Chirp, tweet` as `Chirp_and_tweet`."""
-    return label if len(label) == 1 else tables.canonical(label.replace(",", "and"))  # Syllable a is not A.
+    if len(label) == 1:  # Syllable a is not A.
+        return label
+    return tables.canonical(label.replace(",", "and").removesuffix("."))
 
 
 def _matrix(nodes: Sequence[str], related: Iterable[Iterable[str | None]]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import io
 import logging
 import os
 import signal
@@ -73,6 +74,8 @@ def run(
     if {"-h", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(usage or "", classes, flagfile(defaults, classes) if defaults else {}))
         sys.exit(0)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     runtime.keep_freed_memory()
     # orbax logs a traceback for every error that it also raises.
     for logger in (absl_logging.get_absl_logger(), logging.getLogger("asyncio")):

@@ -52,6 +52,8 @@ def _from_table(path: Path) -> Taxonomy:
         if parent:
             above.append(first_spelling(parent))
             parents.setdefault(above[-1], [])
+    if parents and not any(parents.values()):
+        raise InputError(f"{path}: no row gives a parent. Write two columns, child and parent.")
     return _taxonomy(parents, path, {})
 
 

@@ -53,13 +53,14 @@ class Store:
 
 def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
     """Opens the shards of exactly this audio, these labels and this frontend, and writes them first if need be."""
-    files.require_outside(data_dir, catalogue.folder, "--data_dir")
+    paths = [catalogue.folder / recording.name for recording in catalogue.recordings]
+    for parent in {path.parent for path in paths}:
+        files.require_outside(data_dir, parent, "--data_dir")
     header = {
         "format_version": FORMAT_VERSION,
         "frontend": dataclasses.asdict(frontend),
         "recordings": [dataclasses.asdict(recording) for recording in catalogue.recordings],
     }
-    paths = [catalogue.folder / recording.name for recording in catalogue.recordings]
     memory = data_dir / "digests" / f"{files.fingerprint([str(catalogue.folder.resolve()), catalogue.name])}.json"
     key = files.fingerprint([header, digests.of_files(paths, memory)])
     folder = location(data_dir, f"{catalogue.name}-{key}")

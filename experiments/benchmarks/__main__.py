@@ -3,7 +3,7 @@
     python -m experiments.benchmarks --output=ratios.json
     python -m experiments.benchmarks --only=lad_step,npl_step
 
-It needs the bench extra: pip install 'few-shot-sound[bench]'. All of them take about twenty minutes on two cores,
+It needs the bench extra: pip install 'few-shot-sound[bench]'. All of them take about half an hour on two cores,
 and nothing else should run meanwhile. The two step benchmarks use an accelerator if there is one.
 """
 
@@ -19,7 +19,7 @@ from data_pipeline.errors import InputError
 from experiments import cli
 from experiments.benchmarks.options import NAMES, Options
 
-_NEEDS = {"features": ["librosa"], "pipeline": [], "detect_scan": ["librosa", "torch"]}
+_NEEDS = {"features": ["librosa"], "pipeline": [], "commands": [], "detect_scan": ["librosa", "torch"]}
 
 
 def main(given: dict[str, Any]) -> None:

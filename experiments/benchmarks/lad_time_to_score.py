@@ -29,7 +29,7 @@ from lad_jax.evaluation import embedding, protocol
 
 _BASELINE_S, _BASELINE_VALIDATIONS = 600, 20
 _CONFIG = Config(encoder="compact", schedule="per_query")
-_OURS = {"encoder": "compact", "ways": 22, "shots": 2, "validate_every": 50, "patience": 0, "steps": 10**6}
+_OURS = {"encoder": "compact", "ways": 22, "shots": 2, "validate_every": 100, "patience": 0, "steps": 10**6}
 
 
 def run(options: Options, scratch: Path) -> dict[str, Any]:

@@ -46,13 +46,16 @@ def gather(source: Source, taxonomy: Taxonomy | None) -> Examples:
     return Examples(sorted(by_path), (*own, *map(taxonomy.name, above)), given @ implied[:, : len(own)] > 0, implied)
 
 
-def fit(examples: Examples, listener: listening.Listener, channel: int) -> classifier.Classifier:
+def fit(examples: Examples, listener: listening.Listener, channel: int) -> tuple[classifier.Classifier, np.ndarray]:
+    """The classifier, and the [labels with examples] amplitude of each one's loudest example."""
+    amplitudes = np.zeros(len(examples.paths))
+
     def describe(index: int) -> listening.Description:
         """A long example is the mean of its segments, the louder counting for more."""
         path, total, embeddings, spectra = examples.paths[index], 0.0, np.float32(0), np.float32(0)
         for segments, heard in listener.hear(reading.blocks(path, channel=channel), reading.info(path).sample_rate):
             weights = np.sqrt([np.ptp(segment.samples) for segment in segments], dtype=np.float32)
-            total += weights.sum()
+            total, amplitudes[index] = total + weights.sum(), max(amplitudes[index], weights.max() ** 2)
             embeddings += np.tensordot(weights, heard.embeddings, 1)[None]
             spectra += np.tensordot(weights, heard.spectra, 1)[None]
         if not total and examples.carried[index].any():
@@ -60,7 +63,8 @@ def fit(examples: Examples, listener: listening.Listener, channel: int) -> class
         return listening.Description(model.to_sphere(embeddings, 1.0), np.asarray(spectra / (total or 1.0)))
 
     described = listening.join(parallel.ordered_map(describe, range(len(examples.paths))))
-    return classifier.fit(described, examples.carried, listener.describe(_strangers(listener)))
+    fitted = classifier.fit(described, examples.carried, listener.describe(_strangers(listener)))
+    return fitted, np.max(examples.carried * amplitudes[:, None], axis=0)
 
 
 def _strangers(listener: listening.Listener) -> list[np.ndarray]:

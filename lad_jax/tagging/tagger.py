@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline import parallel
+from data_pipeline import parallel, progress
 from data_pipeline.annotations import taxonomies
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
@@ -17,6 +17,7 @@ from lad_jax.tagging import examples as example_sets
 from lad_jax.tagging.network import Network
 
 PRESENT = 0.5
+_AUDIBLE_SHARE = 0.1  # Of the amplitude of a label's examples, which must remain at a file's lower rate.
 
 
 class Tag(NamedTuple):
@@ -55,7 +56,7 @@ class Tagger:
         self._durations_s, self._sample_rate = [i.duration_s for i in infos], min(i.sample_rate for i in infos)
         self._network, self._channel = Network.load(Path(checkpoint)), channel
         self._fitted, self._lock = functools.lru_cache(16)(self._fit), threading.Lock()
-        self._fitted(self._sample_rate)
+        self._amplitudes = self._fitted(self._sample_rate)[2]
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -69,30 +70,37 @@ class Tagger:
         """The same for mono [samples]."""
         if not sample_rate >= 10:
             raise InputError(f"The sample rate must be at least 10 Hz; got {sample_rate}.")
-        return self.summarise(self._windows(reading.from_array(samples), sample_rate))
+        return self.summarise(self._windows(reading.from_array(samples), sample_rate, "The audio"))
 
     def windows(self, audio: Path | str, *, advance: Callable[[float], object] = lambda s: None) -> Iterator[Window]:
         """Yields half-overlapping windows about as long as the examples. `advance` is told the seconds gained."""
         path, reached_s = Path(audio), 0.0
-        for window in self._windows(reading.blocks(path, channel=self._channel), reading.info(path).sample_rate):
-            advance(window.end_s - reached_s)
-            reached_s = window.end_s
-            yield window
+        with reading.opened(path, channel=self._channel) as (sample_rate, blocks):
+            for window in self._windows(blocks, sample_rate, str(path)):
+                advance(window.end_s - reached_s)
+                reached_s = window.end_s
+                yield window
 
     def summarise(self, windows: Iterable[Window]) -> list[Tag]:
         """Each label's best score. A sound that matches no label has none present."""
         best = functools.reduce(np.maximum, (window.scores for window in windows))
         return [Tag(label, score, score >= PRESENT) for label, score in zip(self.labels, best.tolist(), strict=True)]
 
-    def _fit(self, sample_rate: int) -> tuple[listening.Listener, classifier.Classifier]:
+    def _fit(self, sample_rate: int) -> tuple[listening.Listener, classifier.Classifier, np.ndarray]:
         listener = listening.Listener.suited_to(self._network, self._durations_s, sample_rate)
-        return listener, example_sets.fit(self._examples, listener, self._channel)
+        return listener, *example_sets.fit(self._examples, listener, self._channel)
 
-    def _windows(self, blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[Window]:
+    def _windows(self, blocks: Iterable[np.ndarray], sample_rate: int, name: str) -> Iterator[Window]:
         with self._lock:  # A file of a lower rate lacks the examples' top frequencies, so they must lose them too.
-            listener, fitted = self._fitted(min(sample_rate, self._sample_rate))
+            listener, fitted, amplitudes = self._fitted(min(sample_rate, self._sample_rate))
+        audible = amplitudes >= _AUDIBLE_SHARE * self._amplitudes
+        if lost := [self.labels[label] for label in np.flatnonzero(~audible)]:
+            cause = f"{name} ends at {sample_rate / 2:.0f} Hz, below the sound of {', '.join(lost)}"
+            if not audible.any():
+                raise InputError(f"{cause}. Tag recordings made at a higher sample rate.")
+            progress.say(f"Warning: {cause}, which it therefore cannot get.")
         for segments, heard in listener.hear(blocks, sample_rate):
             parallel.stop_if_abandoned()
-            for (start, samples), own in zip(segments, fitted.scores(heard), strict=True):
+            for (start, samples), own in zip(segments, fitted.scores(heard) * audible, strict=True):
                 scores = np.max(self._examples.implied * own[:, None], axis=0) * bool(np.ptp(samples))
                 yield Window(start / listener.sample_rate, (start + len(samples)) / listener.sample_rate, scores)

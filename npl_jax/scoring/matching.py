@@ -1,21 +1,21 @@
 """One-to-one matching of events by their overlap."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 MINIMUM_IOU = 0.3  # A match needs more than this.
 
 
 def match(predictions: np.ndarray, references: np.ndarray) -> np.ndarray:
     """A maximum matching of [events, 2] start and end times: for each prediction, its reference or -1."""
+    from scipy import sparse  # Late, so that help need not wait for it.
+
     rows, columns = _candidates(predictions, references)
     (start, end), (other_start, other_end) = references[rows].T, predictions[columns].T
     overlap = np.minimum(end, other_end) - np.maximum(start, other_start)
     close = overlap / (np.maximum(end, other_end) - np.minimum(start, other_start)) > MINIMUM_IOU
     shape = (len(references), len(predictions))
     graph = sparse.csr_array((np.ones(close.sum(), bool), (rows[close], columns[close])), shape=shape)
-    return csgraph.maximum_bipartite_matching(graph, perm_type="row")
+    return sparse.csgraph.maximum_bipartite_matching(graph, perm_type="row")
 
 
 def _candidates(predictions: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

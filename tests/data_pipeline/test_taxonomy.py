@@ -74,11 +74,12 @@ def test_a_table_of_child_and_parent_reads_however_it_was_saved(text, tmp_path):
         ("a,b\n,b", "line 2: the parent 'b' has no child"),
         ("a,b,c", "line 1: 3 cells"),
         ("", "empty"),
+        ("a\nb", "no row gives a parent"),
         ("[" * 100_000, "nested too deeply"),
         ("\n".join(f"n{i},n{i + 1}" for i in range(100)), "over 100 levels"),
         ("\n".join(f"n{i},top" for i in range(100_000)), "over 100,000 nodes"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_table_or_one_past_a_limit_is_refused(text, message, tmp_path):
     (tmp_path / "t.csv").write_text(text)

@@ -79,6 +79,8 @@ def test_ultrasound_is_told_apart(trained, tmp_path):
     tagger = Tagger(trained, write_examples(tmp_path, calls, 250_000, duration_s=0.05))
     for label, recipe in calls.items():
         assert present(tagger.tag_samples(sound(*recipe, 250_000, duration_s=0.05), 250_000)) == {label}
+    with pytest.raises(InputError, match="ends at 8000 Hz, below the sound of down, up"):
+        tagger.tag_samples(np.ones(999), 16_000)
 
 
 def test_a_long_file_streams_and_its_last_sound_is_found(tagger, tmp_path):
