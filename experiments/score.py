@@ -9,7 +9,6 @@ from typing import Any
 
 from data_pipeline import files
 from data_pipeline.datasets import dcase
-from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
 from experiments import cli
 from npl_jax.scoring import f_measure
@@ -28,8 +27,7 @@ def main(given: dict[str, Any]) -> None:
     table, folder = Path(options.predictions).expanduser(), Path(options.references).expanduser()
     files.require_folder(folder, "--references")
     references = dcase.read_test(folder, needs_audio=False, skip=[table])
-    if not f_measure.can_score(references):
-        raise InputError(f"--references: the tables in {folder} hold only the five shots. Give the full annotations.")
+    f_measure.require_scorable(references, "--references")
     scores = f_measure.score(dcase.read_predictions(table, references), references)
     if options.output:
         output = Path(options.output).expanduser()

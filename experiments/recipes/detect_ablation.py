@@ -12,7 +12,6 @@ from data_pipeline.annotations.events import Event, first_shots
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue, Recording
-from data_pipeline.errors import InputError
 from experiments.recipes import detect
 from experiments.reports import intervals
 from npl_jax.detection.config import Fitting
@@ -29,10 +28,7 @@ def run(options: "Options", runs: Mapping[str, Sequence[Fitting]]) -> str:
     """Takes each part's settings, one for each seed; writes the figures and returns their table."""
     files.require_folder(Path(options.dcase_set), "--dcase_set")
     test = dcase.read_test(Path(options.dcase_set))
-    if not f_measure.can_score(test):
-        raise InputError(
-            f"--dcase_set: the tables in {test.folder} hold only the five shots. Give the full annotations."
-        )
+    f_measure.require_scorable(test, "--dcase_set")
     absent = reading.find(Path(options.absent)) if options.absent else []
     files.require_not_input(
         Path(options.output), [p for p in files.visible_files(test.folder) if p.suffix != ".json"], "--output"

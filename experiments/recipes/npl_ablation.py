@@ -12,7 +12,6 @@ from data_pipeline.annotations.events import first_shots
 from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
-from data_pipeline.errors import InputError
 from data_pipeline.shards.store import Store
 from experiments.recipes import npl
 from experiments.reports import intervals, tsne
@@ -31,8 +30,7 @@ def run(workdir: Path, runs: Mapping[Path, Mapping[str, Any]]) -> str:
     first, first_settings = next(iter(runs.items()))
     source = DetectionSource.pick(first_settings)
     test, training_set = source.test(), source.training()
-    if not f_measure.can_score(test):
-        raise InputError(f"The tables in {test.folder} hold only the five shots. An ablation needs a set it can score.")
+    f_measure.require_scorable(test, "--source")
     scores: dict[str, dict[str, list[float]]] = {loss: {column: [] for column in _COLUMNS} for loss in _TITLES}
     with workdirs.locked(workdir):
         store = npl.prepare_test(test, first_settings)

@@ -40,7 +40,7 @@ class Searcher:
             augment=augmentation.augment if config.augment else None,
             loss=lambda outputs, _: objectives.adaptation_loss(outputs, config),
         )
-        self._step = devices.make_step(update, self._training)
+        self._step = devices.make_step(update, self._training, alone=True)
 
     def encoder(
         self, variables: Any, store: Store, index: int, shots: Sequence[Event]

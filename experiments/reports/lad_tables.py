@@ -44,6 +44,7 @@ def draw_beta_curve(by_beta: Mapping[float, Figures], path: Path) -> None:
         axes.errorbar(list(points), means, widths, marker="o", capsize=3)
         axes.set_xscale("symlog", linthresh=0.5)
         axes.set_xticks(list(points), [f"{beta:g}" for beta in points])
+        axes.minorticks_off()
         axes.set(xlabel="β", title=title)
     with files.replacing(path) as partial:
         figure.savefig(partial, dpi=100)

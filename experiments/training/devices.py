@@ -41,8 +41,11 @@ def describe() -> str:
     return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}, {jnp.dtype(compute_dtype()).name}"
 
 
-def make_step(update: Update, config: Training) -> Step:
-    """Compiles on first use, once for each shape of episode. The state given to a step is consumed."""
+def make_step(update: Update, config: Training, *, alone: bool = False) -> Step:
+    """Compiles on first use, once for each shape of episode. The state given to a step is consumed.
+
+    Every process of a cluster must take each step, unless it is for one device `alone`.
+    """
 
     def device_step(
         state: states.State, inputs: jax.Array, targets: Any, seed: jax.Array, examples: int
@@ -63,7 +66,7 @@ def make_step(update: Update, config: Training) -> Step:
             return update.loss(outputs, targets), changed["batch_stats"]
 
         (loss, batch_stats), gradients = jax.value_and_grad(loss_of, has_aux=True)(state.variables["params"])
-        gradients = jax.lax.pmean(gradients, AXIS)
+        loss, gradients = jax.lax.pmean((loss, gradients), AXIS)
         measurements = {
             "loss": loss,
             "gradient_norm": optax.tree.norm(gradients),
@@ -71,17 +74,28 @@ def make_step(update: Update, config: Training) -> Step:
         }
         return states.update(state, gradients, batch_stats, config), measurements
 
-    mapped = jax.pmap(
-        device_step, AXIS, in_axes=(None, 0, None, None), out_axes=None, static_broadcasted_argnums=4, donate_argnums=0
-    )
-    everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.local_devices(), (AXIS,)), jax.P())
+    axes = (None, 0, None, None)
+    mapped: Callable[..., Any]
+    if alone:
+        one = jax.vmap(device_step, (*axes, None), None, axis_name=AXIS)
+        mapped = jax.jit(one, static_argnums=4, donate_argnums=0)
+    else:
+        mapped = jax.pmap(
+            device_step, AXIS, in_axes=axes, out_axes=None, static_broadcasted_argnums=4, donate_argnums=0
+        )
+    own = jax.NamedSharding(jax.sharding.Mesh(jax.local_devices()[: 1 if alone else None], (AXIS,)), jax.P())
 
     def step(state: states.State, episode: Episode | Share) -> tuple[states.State, dict[str, jax.Array]]:
         if not isinstance(state.step, jax.Array):  # Left on the host, it would cost a second compilation.
-            state = jax.device_put(jax.tree.map(np.array, state), everywhere)
-        inputs, targets, examples = episode if isinstance(episode, Share) else share_of(episode)
+            state = jax.device_put(jax.tree.map(np.array, state), own)
+        if isinstance(episode, Episode):
+            episode = (
+                Share(episode.inputs[None], episode.targets, np.int32(len(episode.inputs)))
+                if alone
+                else share_of(episode)
+            )
         # The seed is an argument, so that runs which differ only in it share their compiled code.
-        return mapped(state, inputs, targets, np.int32(config.seed), int(examples))
+        return mapped(state, episode.inputs, episode.targets, np.int32(config.seed), int(episode.examples))
 
     return step
 

@@ -19,7 +19,7 @@ class EpisodeLayers:
     """
 
     def __init__(self, rows: jax.Array, examples: int, keys: jax.Array) -> None:
-        self._real = rows < examples if examples % jax.device_count() else None
+        self._real = rows < examples if examples % jax.lax.axis_size(AXIS) else None
         self._examples, self._keys, self._dropouts = examples, keys, 0
 
     def __call__(self, method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:

@@ -66,14 +66,14 @@ def train(
     """
     state, latest = states.initial(variables, config), checkpoints.location(workdir, task.name, "latest")
     if not cluster.is_leader():
-        return _follow(task, config, state)
+        _follow(task, config, state)
+        return
     state, standing = _resume(latest, state, config)
     start = int(state.step)
-    state, finished = cluster.from_leader(
-        (state, np.bool_(start == config.steps or standing.exhausted(config.patience)))
-    )
+    finished = start == config.steps or standing.exhausted(config.patience)
+    cluster.from_leader((state, np.bool_(finished)))
     if finished:
-        return None
+        return
     progress.say(f"{'Resuming' if start else 'Starting'} {task.name} at step {start} on {devices.describe()}.")
     steps = _steps(task, config, state)
     with (
@@ -105,7 +105,6 @@ def train(
         interrupt.pending = cluster.highest(interrupt.pending)
     if standing.exhausted(config.patience):
         progress.say(f"Stopped early at step {step}: no better score in {standing.stale} validations.")
-    return None
 
 
 def _steps(task: Task, config: Training, state: states.State) -> Iterator[tuple[int, states.State, dict[str, float]]]:
@@ -123,8 +122,10 @@ def _steps(task: Task, config: Training, state: states.State) -> Iterator[tuple[
 def _follow(task: Task, config: Training, fresh: states.State) -> None:
     """The part of every process but the leader."""
     state, finished = cluster.from_leader((fresh, np.bool_(False)))
+    if finished:
+        return
     with interrupts.deferred() as interrupt:
-        for step, _, values in () if finished else _steps(task, config, state):
+        for step, _, values in _steps(task, config, state):
             _require_finite(values, step, None)
             if cluster.anyone(interrupt.pending):
                 break

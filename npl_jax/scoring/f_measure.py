@@ -16,6 +16,7 @@ import numpy as np
 from data_pipeline.annotations.events import SHOTS, Event, first_shots
 from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue
+from data_pipeline.errors import InputError
 from npl_jax.scoring import matching
 
 _FLOOR = 1e-5  # Keeps the harmonic mean defined.
@@ -46,6 +47,11 @@ def count(predictions: Sequence[Event], references: Sequence[Event]) -> Counts:
     forgiven = int(np.sum(matching.match(unmatched, _times(event for event in later if not event.certain)) >= 0))
     hits = len(predicted) - len(unmatched)
     return Counts(hits, len(unmatched) - forgiven, len(positives) - hits)
+
+
+def require_scorable(references: Catalogue, flag: str) -> None:
+    if not can_score(references):
+        raise InputError(f"{flag}: the tables in {references.folder} hold only the five shots. Give full annotations.")
 
 
 def can_score(references: Catalogue) -> bool:

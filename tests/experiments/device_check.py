@@ -29,13 +29,15 @@ def loss(embeddings, targets):
     return jnp.mean((embeddings @ embeddings.T - targets) ** 2)  # It couples examples, as prototypes do.
 
 
-def one_step(model, examples, augment=None):
+def one_step(model, examples, augment=None, alone=False):
     """Returns the episode, the first variables, and the step's loss, gradients and batch statistics."""
     rng = np.random.default_rng(0)
     episode = Episode(rng.normal(2, 3, (examples, 8, 2)).astype(np.float32), rng.normal(size=(examples, examples)))
     variables = jax.jit(model.init)(jax.random.key(0), episode.inputs)
     update = Update(model=model, augment=augment, loss=loss)
-    after, measurements = devices.make_step(update, Training())(state.initial(variables, Training()), episode)
+    after, measurements = devices.make_step(update, Training(), alone=alone)(
+        state.initial(variables, Training()), episode
+    )
     gradients = jax.tree.map(lambda mean: mean / (1 - 0.9), after.optimiser[0].mu)  # Adam's first moment.
     return episode, variables, (measurements["loss"], gradients, after.variables["batch_stats"])
 

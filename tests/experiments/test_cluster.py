@@ -32,3 +32,12 @@ def test_two_processes_resume_one_and_give_its_losses_and_only_the_first_writes(
 def test_processes_with_different_settings_refuse_to_train(launch, tmp_path):
     for errors, status in two_processes(launch, "lad_protonet", tmp_path, *SHORT, second=["--beta=1"]):
         assert (status, "different settings or data" in errors) == (2, True)
+
+
+def test_npl_goes_on_from_a_finished_stage_and_the_first_process_adapts_alone(launch, tmp_path):
+    for finetune_steps in (1, 2):
+        flags = "--steps=2", f"--finetune_steps={finetune_steps}", f"--adapt_steps={finetune_steps - 1}"
+        for errors, status in two_processes(launch, "npl_protonet", tmp_path, *flags):
+            assert status == 0, errors
+    assert len(losses(tmp_path / "0")) == 3
+    assert json.loads((tmp_path / "0" / "results.json").read_text())["overall"]["f_measure"] > 10

@@ -38,3 +38,8 @@ def test_dropout_acts_in_a_step():
     assert (
         device_check.one_step(device_check.Net(0.5), 9)[2][0] != device_check.one_step(device_check.Net(0.0), 9)[2][0]
     )
+
+
+def test_a_step_alone_equals_a_shared_one():
+    shared, alone = (device_check.one_step(device_check.Net(0.3), 9, alone=alone)[2] for alone in (False, True))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6), shared, alone)
