@@ -1,11 +1,12 @@
 """Work spread over the cores, in order and with bounded look-ahead."""
 
 import collections
+import contextlib
 import contextvars
 import itertools
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from typing import TypeVar
 
@@ -14,12 +15,27 @@ import threadpoolctl
 T = TypeVar("T")
 U = TypeVar("U")
 
+_BLAS_LOCK = threading.Lock()
+_BLAS_LIMITS: list[threadpoolctl.threadpool_limits | None] = []
 _ABANDONED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 
 
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that fills the cores itself: NumPy's threads would only spin. The last block to end restores them."""
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(None if _BLAS_LIMITS else threadpoolctl.threadpool_limits(1))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if limits := _BLAS_LIMITS.pop():
+                limits.restore_original_limits()
 
 
 def ordered_map(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, None, None]:
@@ -29,7 +45,7 @@ def ordered_map(function: Callable[[T], U], items: Iterable[T]) -> Generator[U, 
     abandoned = threading.Event()
     pool = futures.ThreadPoolExecutor(workers, initializer=_ABANDONED.set, initargs=(abandoned,))
     try:
-        with threadpoolctl.threadpool_limits(1):  # The workers already fill the cores.
+        with one_blas_thread():
             for item in items:
                 pending.append(pool.submit(function, item))
                 if len(pending) > 4 * workers:

@@ -14,7 +14,7 @@ import numpy as np
 
 _NARROWEST = 64  # Channels. With fewer, the transforms cost more than they save.
 _TILE, _SPAN = 4, 6
-_TILES_PER_CHANNEL = 3
+_TILES_PER_CHANNEL = 5
 # The three transforms, for the points 0, 1, -1, 2, -2 and infinity.
 _INPUT = np.array(
     [
@@ -34,7 +34,7 @@ def convolve(x: jax.Array, kernel: jax.Array, strides: Any, padding: Any, **opti
     """What `nn.Conv(conv_general_dilated=...)` takes, for layers without dilation or groups."""
     if jax.default_backend() == "cpu" and x.dtype == jnp.float32 and tuple(strides) == (1, 1) and padding == "SAME":
         if kernel.shape[:2] == (1, 1):
-            return x @ kernel[0, 0]
+            return x * kernel[0, 0] if x.shape[3] == 1 else x @ kernel[0, 0]
         if kernel.shape[:2] == (3, 3) and min(kernel.shape[2:]) >= _NARROWEST:
             return winograd(x, kernel)
     return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)

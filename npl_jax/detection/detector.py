@@ -157,9 +157,9 @@ class Detector:
         # Three stages at once: decoding, the spectrogram, and the networks.
         ratios = parallel.ahead(spectra.ratios(parallel.ahead(counted()), sample_rate, self.resolution))
         decisions = scanning.scan(ratios, self.members, encoder_name=self.encoder_name, smoothing=self.rules.smoothing)
-        runs = list(
-            self.rules.calls(decisions, self.rules.threshold if threshold is None else special.logit(threshold))
-        )
+        log_odds = self.rules.threshold if threshold is None else special.logit(threshold)
+        with parallel.one_blas_thread():
+            runs = list(self.rules.calls(decisions, log_odds))
 
         def seconds(decision: int) -> float:
             return min(self.resolution.edge_s(network.STRIDE * decision), samples / sample_rate)
