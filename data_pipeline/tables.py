@@ -41,8 +41,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     lines: Sequence[int]
 
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
     def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {message}")
+        return InputError(f"{self.place(row)}: {message}")
 
     def named(self, names: Sequence[str]) -> str:
         """The header that matches the earliest of these names, or "" if none does."""

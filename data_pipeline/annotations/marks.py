@@ -14,6 +14,7 @@ class Mark:
     end_s: float
     label: str = ""
     band_hz: tuple[float, float] | None = None
+    origin: str = dataclasses.field(default="", compare=False, repr=False)  # Its table and line, for errors.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "audio", Path(self.audio))

@@ -41,7 +41,7 @@ def read_shots(table: Path | str, audio: Path | str, *, label: str = "", label_c
         if is_shot and end_s <= start_s:
             raise cells.error(row.index, "the mark is a point. Mark the call from its start to its end.")
         if is_shot:
-            shots.append(Mark(path, start_s, end_s, label, row.band_hz))
+            shots.append(Mark(path, start_s, end_s, label, row.band_hz, cells.place(row.index)))
             channels.add(row.channel)
         elif end_s > start_s:
             others.append(Mark(path, start_s, end_s, "" if row.absent else row.label, row.band_hz))

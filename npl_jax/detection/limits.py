@@ -21,7 +21,8 @@ def check(shots: Sequence[Mark], others: Sequence[Mark]) -> None:
         )
     info = functools.cache(reading.info)
     for index, mark in enumerate([*shots, *others]):
-        where, audio = f"{mark.audio}: the mark at {mark.start_s:g} to {mark.end_s:g} s", info(mark.audio)
+        audio = info(mark.audio)
+        where = f"{mark.origin or mark.audio}: the mark at {mark.start_s:g} to {mark.end_s:g} s"
         if (
             not 0 <= mark.start_s <= mark.end_s
             or mark.start_s >= audio.duration_s

@@ -9,7 +9,7 @@ import soxr
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
 from data_pipeline.errors import InputError
-from npl_jax import Detector, Fitting, Mark
+from npl_jax import Detector, Fitting, Mark, read_shots
 from npl_jax.detection import detector as detectors
 from npl_jax.detection import material, scanning
 from tests import scenery
@@ -196,3 +196,9 @@ def test_a_spoilt_recording_gives_the_same_calls(spoil, detector, marks, tmp_pat
     samples, rate = soundfile.read(marks[0].audio)
     soundfile.write(tmp_path / "a.wav", spoil(samples), rate)
     assert scenery.f_measure(detector.detect(tmp_path / "a.wav"), marks) >= 0.9
+
+
+def test_a_shot_may_start_at_zero_and_one_too_short_is_refused_by_line(marks, tmp_path):
+    (tmp_path / "t.txt").write_text("0\t0.1\twren\n0.5\t0.5001\twren\n")
+    with pytest.raises(InputError, match=r"t\.txt, line 2: .* must last from 16 samples"):
+        Detector.fit(read_shots(tmp_path / "t.txt", marks[0].audio).shots)
