@@ -70,9 +70,9 @@ def main(given: dict[str, Any]) -> int:
     options = Options.pick(cli.with_home(given, *_PATHS))
     config = Fitting.pick({"complete": bool(options.dcase_set)} | given)
 
-    from experiments.recipes import detect  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.detect import search  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    return (detect.run_dcase if options.dcase_set else detect.run)(options, config)
+    return (search.run_dcase if options.dcase_set else search.run)(options, config)
 
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ def main(given: dict[str, Any]) -> None:
         part: [dataclasses.replace(config, without=part, seed=s) for s in seeds] for part in options.parts.split(",")
     }
 
-    from experiments.recipes import detect_ablation  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.detect import ablation  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    print(detect_ablation.run(options, runs))
+    print(ablation.run(options, runs))
 
 
 if __name__ == "__main__":

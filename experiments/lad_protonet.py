@@ -43,10 +43,10 @@ def _sized_to_fit(source: TaggingSource) -> dict[str, Any]:
 def main(given: dict[str, Any]) -> None:
     run, settings = resolve(given)
 
-    from experiments.recipes import lad  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.lad import runs  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    if results := lad.run(run, settings):
-        print(lad.table(results))
+    if results := runs.run(run, settings):
+        print(runs.table(results))
 
 
 if __name__ == "__main__":

@@ -40,9 +40,9 @@ def main(given: dict[str, Any]) -> None:
         for name, flags in _variants(options).items()
     }
 
-    from experiments.recipes import lad_sweep  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.lad import sweep  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    print(lad_sweep.run(workdir, runs))
+    print(sweep.run(workdir, runs))
 
 
 def _variants(options: Options) -> dict[str, dict[str, Any]]:

@@ -33,9 +33,9 @@ def main(given: dict[str, Any]) -> None:
     if not settings["adapt_steps"]:
         raise InputError("--adapt_steps is 0, so half the ablation would repeat the other. Raise it, or use npl_s3.")
 
-    from experiments.recipes import npl_ablation  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.npl import ablation  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    print(npl_ablation.run(workdir, runs))
+    print(ablation.run(workdir, runs))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 def main(given: dict[str, Any]) -> None:
     run, settings = launch.resolve(METHOD, SETTINGS, given, defaults(given))
 
-    from experiments.recipes import npl  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.npl import runs  # Late, so that help and mistakes in flags need not wait for JAX.
 
-    print(npl.run(run, settings))
+    print(runs.run(run, settings))
 
 
 if __name__ == "__main__":

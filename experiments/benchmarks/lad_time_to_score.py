@@ -23,7 +23,7 @@ from data_pipeline.shards import store as stores
 from experiments.benchmarks import timing
 from experiments.benchmarks.baselines import encoders, lad
 from experiments.benchmarks.options import Options
-from experiments.recipes import lad_task
+from experiments.recipes.lad import tasks as lad_tasks
 from lad_jax.config import Config
 from lad_jax.evaluation import embedding, protocol
 
@@ -62,7 +62,7 @@ def _baseline(source: TaggingSource, limit_s: float, learning_rate: float) -> di
     store = stores.prepare(catalogue, Frontend(), source.cache)
     labels, hierarchy = labelling.for_training(catalogue.recordings, *source.taxonomy(catalogue))
     task, validation = (
-        lad_task.make(store, labels, hierarchy, _CONFIG, 0),
+        lad_tasks.make(store, labels, hierarchy, _CONFIG, 0),
         labelling.of_split(store.recordings, "validation"),
     )
     torch.manual_seed(0)

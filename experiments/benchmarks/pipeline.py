@@ -9,7 +9,7 @@ from data_pipeline.shards import feeding
 from data_pipeline.taxonomy import Taxonomy
 from experiments.benchmarks import stores, timing
 from experiments.benchmarks.options import Options
-from experiments.recipes import lad_task
+from experiments.recipes.lad import tasks as lad_tasks
 from experiments.training import devices
 from lad_jax.config import Config
 
@@ -21,7 +21,7 @@ def run(options: Options, scratch: Path) -> dict[str, Any]:
     listed = stores.recordings(options, "train")
     store, episodes = stores.of_noise(listed, options.scaled(_MEAN_FRAMES)), options.scaled(1000, 10)
     training = labelling.for_training(listed, Taxonomy.flat(label for r in listed for label in r.labels), {})
-    task = lad_task.make(store, *training, Config(schedule="per_query", crop_frames=101, augment=False), seed=0)
+    task = lad_tasks.make(store, *training, Config(schedule="per_query", crop_frames=101, augment=False), seed=0)
     shares = feeding.prefetch(lambda step: devices.share_of(task.episode(step), task.load), range(10**9))
     clips = []
 

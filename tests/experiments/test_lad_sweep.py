@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from experiments import cli, lad_protonet, lad_sweep
-from experiments.recipes import lad
+from experiments.recipes.lad import runs
 from lad_jax.config import Config
 
 ROWS = {
@@ -45,7 +45,7 @@ def test_a_sweep_tabulates_its_runs_and_repeats_none(command, data_dir, tmp_path
     assert "| LaD-ProtoNet, β = 15 |" in output
     assert (tmp_path / "beta.png").read_bytes().startswith(b"\x89PNG")
     (tmp_path / "tables.md").unlink()
-    monkeypatch.setattr(lad, "_evaluate", None)
-    monkeypatch.setattr(lad.loop, "_steps", None)
+    monkeypatch.setattr(runs, "_evaluate", None)
+    monkeypatch.setattr(runs.loop, "_steps", None)
     lad_sweep.main(given)
     assert (tmp_path / "tables.md").read_text().strip() == output.strip()

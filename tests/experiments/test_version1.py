@@ -10,7 +10,7 @@ import pytest
 from data_pipeline.audio import frontend
 from data_pipeline.shards import store
 from experiments import lad_protonet
-from experiments.recipes import npl
+from experiments.recipes.npl import runs
 from experiments.training import workdirs
 from lad_jax import Tagger
 from npl_jax import Detector
@@ -48,7 +48,7 @@ def test_a_lad_run_evaluates_as_it_did_tags_and_resumes():
 
 
 def test_an_npl_run_gives_its_encoder():
-    searcher, variables = npl.load(Path("npl"), workdirs.read(Path("npl"), "npl_protonet").settings)
+    searcher, variables = runs.load(Path("npl"), workdirs.read(Path("npl"), "npl_protonet").settings)
     embeddings = searcher._encode(variables, np.ones((1, 16, 64), np.float32))
     assert embeddings.shape == (1, 1024)
     assert 0 < np.abs(embeddings).max() < np.inf

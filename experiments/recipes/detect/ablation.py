@@ -12,7 +12,7 @@ from data_pipeline.annotations.events import Event, first_shots
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue, Recording
-from experiments.recipes import detect
+from experiments.recipes.detect import search
 from experiments.reports import intervals
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
@@ -49,12 +49,12 @@ def _measure(test: Catalogue, absent: Sequence[Path], options: "Options", config
 
     def one(recording: Recording) -> tuple[list[Event], dict[str, float]]:
         audio, shots = test.folder / recording.name, first_shots(recording.events)
-        detector, searches = Detector.fit(detect.shots_as_marks(audio, shots), config=config), {}
+        detector, searches = Detector.fit(search.shots_as_marks(audio, shots), config=config), {}
         if absent and (not options.absent_for or dcase.subset(test, recording) in options.absent_for.split(",")):
             searches["false_alarms_per_hour"] = sum(len(detector.detect(path)) for path in absent) / hours
             if options.sparse_hour:
                 searches |= _sparse_hour(detector, audio, recording.events, absent)
-        return detect.after_shots(detector.detect(audio), shots), searches
+        return search.after_shots(detector.detect(audio), shots), searches
 
     predictions, searches = zip(*parallel.ordered_map(one, test.recordings), strict=True)
     scores = f_measure.score(dict(zip(dcase.short_names(test), predictions, strict=True)), test)

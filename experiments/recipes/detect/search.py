@@ -14,7 +14,8 @@ from data_pipeline.annotations.shots import read_shots
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
 from data_pipeline.errors import InputError
-from experiments.recipes import detect_resume, folder_runs
+from experiments.recipes import folder_runs
+from experiments.recipes.detect.memory import Memory
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
 from npl_jax.scoring import f_measure
@@ -34,7 +35,7 @@ def run(options: "Options", config: Fitting) -> int:
     one_each = options.format == "audacity" and root.is_dir()
     marked = [mark.audio for mark in [*selection.shots, *selection.others]] if selection else []
     _require_outputs(options, [*paths, *marked], tracks=list(names.values()) if one_each else None)
-    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=root, checkpoint=options.checkpoint)
+    memory = Memory(files.cache_folder(options.data_dir), avoiding=root, checkpoint=options.checkpoint)
     detector = _fitted(memory, selection, options, config) if selection else Detector.load(options.detector)
     detector = dataclasses.replace(detector, label=options.label or detector.label or "call")
     detector = dataclasses.replace(detector, channel=options.channel or detector.channel)
@@ -70,7 +71,7 @@ def run_dcase(options: "Options", config: Fitting) -> int:
     test = dcase.read_test(folder, skip=[output])
     audio = [folder / recording.name for recording in test.recordings]
     _require_outputs(options, audio, tracks=None)
-    memory = detect_resume.Memory(files.cache_folder(options.data_dir), avoiding=folder, checkpoint=options.checkpoint)
+    memory = Memory(files.cache_folder(options.data_dir), avoiding=folder, checkpoint=options.checkpoint)
     predictions, failures = {}, []
     for index, name in enumerate(progress.bar(dcase.short_names(test), title="detect", unit="file", total=len(audio))):
         shots = first_shots(test.recordings[index].events)
@@ -101,7 +102,7 @@ def after_shots(detections: Sequence[Detection], shots: Sequence[Event]) -> list
     return [Event(start_s, end_s) for start_s, end_s, _ in detections if (start_s + end_s) / 2 > shots[-1].end_s]
 
 
-def _fitted(memory: detect_resume.Memory, selection: Selection, options: "Options", config: Fitting) -> Detector:
+def _fitted(memory: Memory, selection: Selection, options: "Options", config: Fitting) -> Detector:
     detector = memory.fit(selection, options.channel or selection.channel, config)
     low_hz, high_hz = detector.band_hz
     progress.say(

@@ -98,12 +98,12 @@ class Memory:
 
 def _pretrained(workdir: Path) -> tuple[Pretrained, list[object]]:
     """The encoder of a run's last stage, and what identifies it."""
-    from experiments.recipes import npl_training
+    from experiments.recipes.npl import stages
     from experiments.training import loop, workdirs
     from npl_jax.config import METHOD, Config
 
     config = Config.pick(workdirs.read(workdir, METHOD, flag="--checkpoint").settings)
-    stage = npl_training.stage_name(config)
+    stage = stages.stage_name(config)
     variables = {name: layers["encoder"] for name, layers in loop.best(workdir, stage).state.items()}
     identities = [files.identity(path) for path in files.visible_files(workdir / "checkpoints" / stage / "best")]
     return Pretrained(config.encoder, variables), list(identities)

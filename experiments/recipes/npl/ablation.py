@@ -13,7 +13,7 @@ from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.shards.store import Store
-from experiments.recipes import npl
+from experiments.recipes.npl import runs
 from experiments.reports import intervals, tsne
 from experiments.training import workdirs
 from npl_jax import spans
@@ -25,24 +25,24 @@ _COLUMNS = ("plain", "adapted")
 _PICTURED_RECORDINGS, _PICTURED_WINDOWS = 6, 120
 
 
-def run(workdir: Path, runs: Mapping[Path, Mapping[str, Any]]) -> str:
+def run(workdir: Path, seeds: Mapping[Path, Mapping[str, Any]]) -> str:
     """Takes each seed's work folder and settings; writes the outcome and returns its table."""
-    first, first_settings = next(iter(runs.items()))
+    first, first_settings = next(iter(seeds.items()))
     source = DetectionSource.pick(first_settings)
     test, training_set = source.test(), source.training()
     f_measure.require_scorable(test, "--source")
     scores: dict[str, dict[str, list[float]]] = {loss: {column: [] for column in _COLUMNS} for loss in _TITLES}
     with workdirs.locked(workdir):
-        store = npl.prepare_test(test, first_settings)
-        for folder, settings in runs.items():
+        store = runs.prepare_test(test, first_settings)
+        for folder, settings in seeds.items():
             with workdirs.locked(folder):
-                npl.train(folder, training_set, settings, list(_TITLES))
+                runs.train(folder, training_set, settings, list(_TITLES))
                 for loss, column in itertools.product(_TITLES, _COLUMNS):
                     system = _system(settings, loss, adapted=column == "adapted")
                     scores[loss][column].append(_f_measure(folder, test, store, system, name=f"{loss}_{column}"))
         outcome = {loss: {column: _cell(scores, loss, column) for column in _COLUMNS} for loss in _TITLES}
         files.write_json(workdir / "ablation.json", outcome)
-        files.write_text(workdir / "ablation.md", table := _table(outcome, len(runs)))
+        files.write_text(workdir / "ablation.md", table := _table(outcome, len(seeds)))
         systems = {title: _system(first_settings, loss, adapted=False) for loss, title in _TITLES.items()}
         tsne.draw(
             {title: _embeddings(first, test, store, system) for title, system in systems.items()}, workdir / "tsne.png"
@@ -59,7 +59,7 @@ def _f_measure(workdir: Path, test: Catalogue, store: Store, settings: Mapping[s
     key = files.fingerprint([settings, store.folder.name, [recording.events for recording in test.recordings]])
     output = workdir / "ablation" / f"{name}-{key}"
     if not (output / "results.json").exists():
-        npl.evaluate(workdir, test, store, settings, output=output)
+        runs.evaluate(workdir, test, store, settings, output=output)
     return files.read_json(output / "results.json")["overall"]["f_measure"]
 
 
@@ -80,7 +80,7 @@ def _table(outcome: Mapping[str, Any], seeds: int) -> str:
 
 def _embeddings(workdir: Path, test: Catalogue, store: Store, settings: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Windows within and outside the reference events of each subset's first recording. Only the picture sees them."""
-    searcher, variables = npl.load(workdir, settings)
+    searcher, variables = runs.load(workdir, settings)
     firsts: dict[str, int] = {}
     for index, recording in enumerate(test.recordings):
         firsts.setdefault(dcase.subset(test, recording), index)

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from data_pipeline import files, progress
-from experiments.recipes import lad
+from experiments.recipes.lad import runs
 from experiments.reports import intervals, lad_tables
 from experiments.training.config import Run
 
 _MEASURES = ("map", "auc", "f1")
 
 
-def run(workdir: Path, runs: Mapping[str, Sequence[tuple[Run, Mapping[str, Any]]]]) -> str:
+def run(workdir: Path, methods: Mapping[str, Sequence[tuple[Run, Mapping[str, Any]]]]) -> str:
     """Takes each method's runs, one for each seed; writes the outcome and returns its tables."""
-    values: dict[str, dict[str, list[float]]] = {name: {} for name in runs}
-    for same_seed in zip(*runs.values(), strict=True):  # Seed by seed, so that a sweep cut short has whole rows.
-        for name, (options, settings) in zip(runs, same_seed, strict=True):
+    values: dict[str, dict[str, list[float]]] = {name: {} for name in methods}
+    for same_seed in zip(*methods.values(), strict=True):  # Seed by seed, so that a sweep cut short has whole rows.
+        for name, (options, settings) in zip(methods, same_seed, strict=True):
             progress.say(f"{name}, seed {settings['seed']}")
-            for figure, value in _figures(lad.run(options, settings, reuse_results=True)).items():
+            for figure, value in _figures(runs.run(options, settings, reuse_results=True)).items():
                 values[name].setdefault(figure, []).append(value)
     outcome: dict[str, Any] = {}
     for name, figures in values.items():
@@ -28,7 +28,7 @@ def run(workdir: Path, runs: Mapping[str, Sequence[tuple[Run, Mapping[str, Any]]
         if "one_vs_rest" in values and name != "one_vs_rest":  # Paired: a seed fixes the starting weights.
             gains = np.subtract(figures["map"], values["one_vs_rest"]["map"])
             outcome[name]["map_gain"] = intervals.over_seeds(gains.tolist())
-    betas = {name: settings["beta"] for name, [(_, settings), *_] in runs.items() if name.startswith("beta")}
+    betas = {name: settings["beta"] for name, [(_, settings), *_] in methods.items() if name.startswith("beta")}
     files.write_json(workdir / "sweep.json", outcome)
     files.write_text(workdir / "tables.md", text := lad_tables.markdown(outcome, betas))
     if betas:

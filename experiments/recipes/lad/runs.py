@@ -12,7 +12,7 @@ from data_pipeline.datasets import labels as labelling
 from data_pipeline.datasets.sources import TaggingSource
 from data_pipeline.shards import store as stores
 from data_pipeline.taxonomy import Taxonomy
-from experiments.recipes import lad_task
+from experiments.recipes.lad import tasks
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from lad_jax import episodes
@@ -69,7 +69,7 @@ def _train(workdir: Path, settings: Mapping[str, Any], held: contextlib.ExitStac
     if source.dataset == "folder":
         splits = labelling.of_split(store.recordings, "train"), *_held_out(store.recordings)
         progress.say("; ".join(f"{s.split}: {len(s.clips)} clips of {s.annotated} classes" for s in splits))
-    task, header = lad_task.make(store, labels, hierarchy, config, training.seed), record.header(store.normalisation)
+    task, header = tasks.make(store, labels, hierarchy, config, training.seed), record.header(store.normalisation)
     loop.train(task, training, loop.initial_variables(task, training.seed), workdir=workdir, header=header)
     return store
 

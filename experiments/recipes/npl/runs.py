@@ -18,7 +18,7 @@ from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.errors import InputError
 from data_pipeline.shards import store as stores
-from experiments.recipes import npl_search, npl_training
+from experiments.recipes.npl import searching, stages
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from npl_jax.config import FINETUNE_LOSSES, METHOD, Config, Inference
@@ -55,15 +55,15 @@ def train(workdir: Path, catalogue: Catalogue, settings: Mapping[str, Any], fine
     for loss in finetune_losses:
         own = {**settings, "finetune_loss": loss}
         header = dataclasses.replace(record, settings=own).header(store.normalisation)
-        npl_training.train(store, Config.pick(own), Training.pick(own), workdir=workdir, header=header)
+        stages.train(store, Config.pick(own), Training.pick(own), workdir=workdir, header=header)
 
 
-def load(workdir: Path, settings: Mapping[str, Any]) -> tuple[npl_search.Searcher, Any]:
+def load(workdir: Path, settings: Mapping[str, Any]) -> tuple[searching.Searcher, Any]:
     """A searcher with these settings, and the best variables of their last stage."""
     config = Config.pick(settings)
-    _, variables, header = loop.best(workdir, npl_training.stage_name(config))
+    _, variables, header = loop.best(workdir, stages.stage_name(config))
     normalisation = Normalisation(*np.array(header["normalisation"], np.float32))
-    return npl_search.Searcher(normalisation, config, Inference.pick(settings), Training.pick(settings)), variables
+    return searching.Searcher(normalisation, config, Inference.pick(settings), Training.pick(settings)), variables
 
 
 def evaluate(

@@ -1,0 +1,1 @@
+"""What the commands of negative-based prototypical learning do."""
