@@ -35,6 +35,8 @@ def save(folder: Path, step: int, state: Any, header: Mapping[str, Any], *, keep
     """Saves a step, replacing any earlier save of it, and deletes all but the latest `keep`."""
     state = serialization.to_state_dict(jax.device_get(state))  # On the host, it loads on any device count.
     contents = {"state": state, "header": {**header, "format_version": FORMAT_VERSION, "crc32": _checksum(state)}}
+    # When orbax runs out of room, its threads print tracebacks that nothing can catch.
+    files.require_writable(folder / str(step), size=sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)))
     policy = ocp.training.preservation_policies.LatestN(keep)
     with (
         _alone(),

@@ -156,12 +156,12 @@ def identity(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def require_writable(path: Path) -> None:
-    """Fails now if `path` could not be written after hours of work."""
+def require_writable(path: Path, *, size: int = 4096) -> None:
+    """Fails now if so many bytes could not be written to `path`. A full disk still lets an empty file be made."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=path.parent, buffering=0) as probe:
-            probe.write(bytes(4096))  # A full disk still lets an empty file be made.
+        with tempfile.TemporaryFile(dir=path.parent) as probe:
+            probe.write(bytes(size))
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
     except OSError as error:

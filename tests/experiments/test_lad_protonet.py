@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from data_pipeline.datasets import demo, esc50
 from experiments.training import workdirs
@@ -18,7 +19,7 @@ def losses(workdir):
 
 def test_the_demo_learns_and_reports_every_figure(trained):
     results = json.loads((trained / "results.json").read_text())
-    assert np.mean(losses(trained)[-5:]) < 0.8 * np.mean(losses(trained)[:5])
+    assert stats.mannwhitneyu(losses(trained)[-15:], losses(trained)[:15], alternative="less").pvalue < 0.001
     assert results["accuracy_5way_1shot"]["mean"] > 55  # Chance is about 25.
     for figures in (results, results["mixtures"]):
         assert all(0 < figures[name]["ci95"] < 3 < figures[name]["mean"] <= 100 for name in ("map", "auc", "f1"))
