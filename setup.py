@@ -13,7 +13,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["data_pipeline*", "experiments*", "lad_jax*", "npl_jax*"]),
-    package_data={"experiments": ["flagfiles/*.cfg"]},
+    package_data={"experiments": ["flagfiles/*.cfg", "reports/templates/*"]},
     install_requires=[
         "absl-py>=2.1",
         "array-record>=0.8",  # tensorflow-datasets asks for it on Linux only.
@@ -22,10 +22,12 @@ setup(
         "flax>=0.12.8",
         "importlib_resources",  # tensorflow-datasets imports it without declaring it.
         "jax>=0.10.2",
+        "jinja2>=3.1",
         "matplotlib>=3.8",
         "numpy>=2.0,<2.6",  # TensorFlow 2.22 allows 2.6, but fails to import with it.
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13,<1",  # Its v1 interface moves at 1.0.
+        "pillow>=10",
         "platformdirs>=4",
         "pooch>=1.8",
         "pytest>=8",
@@ -46,6 +48,6 @@ setup(
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
         "bench": ["librosa>=0.11", "torch>=2.6"],
-        "dev": ["hypothesis", "librosa>=0.11", "mypy", "pytest-xdist", "ruff", "setuptools>=70.1"],
+        "dev": ["hypothesis", "librosa>=0.11", "mypy", "playwright", "pytest-xdist", "ruff", "setuptools>=70.1"],
     },
 )

@@ -46,7 +46,7 @@ def main(given: dict[str, Any]) -> None:
     from experiments.recipes.lad import runs  # Late, so that help and mistakes in flags need not wait for JAX.
 
     if results := runs.run(run, settings):
-        print(runs.table(results))
+        print(f"{runs.table(results)}\nThe run at a glance: {run.workdir}/report.html")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from playwright import sync_api
 
 ROOT = Path(__file__).parents[1]
 
@@ -69,6 +70,35 @@ def refusal(command):
         return line
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, kept off the network."""
+    if not (executable := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=[f"--disable-{name}" for name in quiet])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file in a fresh profile. The test fails if a page logs an error, opens a dialog or fetches anything."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def open_page(path):
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(("data:", path.as_uri())) or faults.append(request))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,19 @@ def test_the_demo_learns_and_reports_every_figure(trained):
         assert all(0 < figures[name]["ci95"] < 3 < figures[name]["mean"] <= 100 for name in ("map", "auc", "f1"))
 
 
+def test_the_report_agrees_with_the_results(trained, visit):
+    page, results = visit(trained / "report.html"), json.loads((trained / "results.json").read_text())
+    assert f"{results['map']['mean']:.1f} ± {results['map']['ci95']:.1f}" in page.inner_text("#headline")
+    assert page.locator("#curves img").evaluate_all("images => images.map(i => i.naturalWidth > 0)") == [True] * 3
+    assert set(page.locator("#classes td.text").all_inner_texts()) == set(results["classes"])
+    assert page.locator(".scatter g").count() == len(results["classes"])
+    share, true, named = max((s, t, n) for t, row in results["classes"].items() for n, s in row["mistaken_for"].items())
+    edges = demo.TAXONOMY.distance_matrix([true, named])[0, 1]
+    assert page.locator("#mistakes tr").nth(1).inner_text().split() == [true, named, f"{share:.1f}", str(edges)]
+    assert {true, true.partition("_")[0]} < set(page.locator("#taxonomy text").all_text_contents())
+    assert "--steps=60" in page.inner_text(".settings")
+
+
 def test_eval_needs_only_the_work_folder_and_agrees_on_another_device_count(trained, command, tmp_path):
     shutil.copytree(trained, tmp_path / "moved", ignore=shutil.ignore_patterns("results.json"))
     command("lad_protonet", "--mode=eval", f"--workdir={tmp_path / 'moved'}", devices=4)

@@ -39,6 +39,15 @@ def test_the_demo_finds_its_calls_ultrasound_included(trained):
     assert [entry["stage"] for entry in logged(trained)] == ["pretrain"] * 20 + ["distance_npl"] * 10
 
 
+def test_the_report_shows_each_file_each_stage_and_the_embedding(trained, visit):
+    page, results = visit(trained / "report.html"), json.loads((trained / "results.json").read_text())
+    shown = {row.split("\t")[0]: float(row.split("\t")[3]) for row in page.locator("#files tr").all_inner_texts()[1:]}
+    assert shown == pytest.approx({name: row["f_measure"] for name, row in results["files"].items()}, abs=0.051)
+    assert page.locator("#curves img").count() == 2
+    assert page.locator(".scatter").count() == len(results["subsets"])
+    assert "--finetune_steps=10" in page.inner_text(".settings")
+
+
 def test_the_score_command_agrees_with_the_run(trained, command, refusal, validation_set, tmp_path):
     flags = f"--predictions={trained / 'predictions.csv'}", f"--references={validation_set}"
     output, _ = command("score", *flags, f"--output={tmp_path / 'scores.json'}")

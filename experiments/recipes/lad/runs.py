@@ -12,7 +12,7 @@ from data_pipeline.datasets import labels as labelling
 from data_pipeline.datasets.sources import TaggingSource
 from data_pipeline.shards import store as stores
 from data_pipeline.taxonomy import Taxonomy
-from experiments.recipes.lad import tasks
+from experiments.recipes.lad import report, tasks
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from lad_jax import episodes
@@ -87,6 +87,7 @@ def _evaluate(workdir: Path, store: stores.Store, settings: Mapping[str, Any]) -
         "protocol": dataclasses.asdict(wanted),
     }
     files.write_json(workdir / "results.json", results)
+    report.write(workdir, settings, results, embed=embed, test=test, taxonomy=taxonomy, nodes=nodes)
     return results
 
 

@@ -8,21 +8,16 @@ from typing import Any
 import numpy as np
 
 from data_pipeline import files
-from data_pipeline.annotations.events import first_shots
-from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.shards.store import Store
-from experiments.recipes.npl import runs
+from experiments.recipes.npl import pictures, runs
 from experiments.reports import intervals, tsne
 from experiments.training import workdirs
-from npl_jax import spans
-from npl_jax.inference import search
 from npl_jax.scoring import f_measure
 
 _TITLES = {"none": "Pretraining", "npl": "NPL", "distance_npl": "Distance-based NPL"}
 _COLUMNS = ("plain", "adapted")
-_PICTURED_RECORDINGS, _PICTURED_WINDOWS = 6, 120
 
 
 def run(workdir: Path, seeds: Mapping[Path, Mapping[str, Any]]) -> str:
@@ -43,10 +38,11 @@ def run(workdir: Path, seeds: Mapping[Path, Mapping[str, Any]]) -> str:
         outcome = {loss: {column: _cell(scores, loss, column) for column in _COLUMNS} for loss in _TITLES}
         files.write_json(workdir / "ablation.json", outcome)
         files.write_text(workdir / "ablation.md", table := _table(outcome, len(seeds)))
-        systems = {title: _system(first_settings, loss, adapted=False) for loss, title in _TITLES.items()}
-        tsne.draw(
-            {title: _embeddings(first, test, store, system) for title, system in systems.items()}, workdir / "tsne.png"
-        )
+        systems = {
+            title: runs.load(first, {**first_settings, "finetune_loss": loss}) for loss, title in _TITLES.items()
+        }
+        panels = {title: pictures.embeddings(*system, test, store) for title, system in systems.items()}
+        tsne.draw(panels, workdir / "tsne.png")
     return table
 
 
@@ -59,7 +55,7 @@ def _f_measure(workdir: Path, test: Catalogue, store: Store, settings: Mapping[s
     key = files.fingerprint([settings, store.folder.name, [recording.events for recording in test.recordings]])
     output = workdir / "ablation" / f"{name}-{key}"
     if not (output / "results.json").exists():
-        runs.evaluate(workdir, test, store, settings, output=output)
+        runs.evaluate(*runs.load(workdir, settings), test, store, output=output)
     return files.read_json(output / "results.json")["overall"]["f_measure"]
 
 
@@ -76,22 +72,3 @@ def _table(outcome: Mapping[str, Any], seeds: int) -> str:
             cells += [intervals.as_text(cell["f_measure"]), gain]
     note = f"Overall F-measure in percent; mean and 95% interval over {seeds} seed(s). Gains are over pretraining."
     return f"{note}\n\n{intervals.table(['Stage', 'Not adapted', 'Gain', 'Adapted', 'Gain'], rows)}\n"
-
-
-def _embeddings(workdir: Path, test: Catalogue, store: Store, settings: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Windows within and outside the reference events of each subset's first recording. Only the picture sees them."""
-    searcher, variables = runs.load(workdir, settings)
-    firsts: dict[str, int] = {}
-    for index, recording in enumerate(test.recordings):
-        firsts.setdefault(dcase.subset(test, recording), index)
-    pictured = {}
-    for index in list(firsts.values())[:_PICTURED_RECORDINGS]:
-        events, features, rng = test.recordings[index].events, store.features(index), np.random.default_rng(0)
-        encode, support = searcher.encoder(variables, store, index, first_shots(events))
-        marked = spans.of_events(events, store.frame_rates[index], len(features))
-        positives = spans.evenly(rng, marked[[event.certain for event in events]], _PICTURED_WINDOWS)
-        negatives = spans.by_length(rng, spans.gaps(marked, len(features)), _PICTURED_WINDOWS)
-        sides = spans.with_context(positives, support.window, len(features)), negatives
-        embeddings = [search.embed_spans(rng, encode, features, side, support.window) for side in sides]
-        pictured[test.recordings[index].name] = np.stack(embeddings)
-    return pictured

@@ -18,7 +18,8 @@ from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.errors import InputError
 from data_pipeline.shards import store as stores
-from experiments.recipes.npl import searching, stages
+from experiments.recipes.npl import pictures, searching, stages
+from experiments.reports import run_page
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from npl_jax.config import FINETUNE_LOSSES, METHOD, Config, Inference
@@ -38,7 +39,11 @@ def run(options: Run, settings: Mapping[str, Any]) -> str:
                 train(workdir, training_set, settings, [Config.pick(settings).finetune_loss])
         if store is None:
             return ""
-        scores = evaluate(workdir, test, store, settings, output=workdir)
+        searcher, variables = load(workdir, settings)
+        scores = evaluate(searcher, variables, test, store, output=workdir)
+        embedded = pictures.embeddings(searcher, variables, test, store)
+        clouds = {name: run_page.clouds({"other": other, "calls": calls}) for name, (calls, other) in embedded.items()}
+        run_page.write(workdir, "npl_run.html", settings, scores=scores, pictures=clouds)
     return f_measure.table(scores) if scores else f"The tables hold only the shots: see {workdir / 'predictions.csv'}."
 
 
@@ -67,10 +72,9 @@ def load(workdir: Path, settings: Mapping[str, Any]) -> tuple[searching.Searcher
 
 
 def evaluate(
-    workdir: Path, test: Catalogue, store: stores.Store, settings: Mapping[str, Any], *, output: Path
+    searcher: searching.Searcher, variables: Any, test: Catalogue, store: stores.Store, *, output: Path
 ) -> dict[str, Any] | None:
     """Writes predictions.csv and, if the tables go beyond the shots, results.json."""
-    searcher, variables = load(workdir, settings)
     names = progress.bar(dcase.short_names(test), title="search", unit="file", total=len(test.recordings))
     predictions = {
         name: searcher.find(variables, store, index, first_shots(test.recordings[index].events))

@@ -43,13 +43,13 @@ class Searcher:
         self._step = devices.make_step(update, self._training, alone=True)
 
     def encoder(
-        self, variables: Any, store: Store, index: int, shots: Sequence[Event]
+        self, variables: Any, store: Store, index: int, shots: Sequence[Event], *, adapt: bool = True
     ) -> tuple[search.Encode, windows.Support]:
         """The encoder as adapted to one recording, and that recording's support."""
         played = store.frontend.sample_rate / store.frontend.hop_length
         features = store.features(index)
         support = windows.support(features, shots, frame_rate=store.frame_rates[index], played_frame_rate=played)
-        if self._inference.adapt_steps and len(support.negatives):
+        if adapt and self._inference.adapt_steps and len(support.negatives):
             variables = self._adapt(variables, features, support, store.recordings[index].name)
         return functools.partial(self._encode, jax.device_put(variables)), support
 
