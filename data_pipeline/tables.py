@@ -58,6 +58,10 @@ class Table:
             raise InputError(f"{self.path}: {len(matches)} columns are named {column!r}. Keep exactly one.")
         return [row[matches[0]] for row in self.rows]
 
+    def optional(self, names: Sequence[str]) -> list[str]:
+        """The cells under the earliest of these names, or empty ones if the table has none of them."""
+        return self.texts(column) if (column := self.named(names)) else [""] * len(self.rows)
+
     def numbers(self, column: str, *, blank: int | None = None) -> list[float]:
         """`blank` stands for an empty cell, which is otherwise an error."""
         cells = [cell if cell or blank is None else str(blank) for cell in self.texts(column)]
@@ -125,6 +129,12 @@ def from_text_cell(cell: str) -> str:
 def file_cell(name: str) -> str:
     """The same for a relative path, which must still lead to its file."""
     return name if text_cell(name) == name else f"./{name}"
+
+
+def line(cells: Sequence[str]) -> str:
+    """One row as `write` would give it, without the line's end."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+    return text.getvalue()[:-1]
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

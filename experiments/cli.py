@@ -126,6 +126,8 @@ def _help(usage: str, classes: Sequence[type[Settings]], defaults: dict[str, Any
             lines.append(textwrap.indent(textwrap.fill(field.metadata["description"] + choices, 100), " " * 6))
         lines.append("")
     lines.append("--flagfile=PATH reads flags from a file.")
-    if any(hasattr(cls, "dataset") for cls in classes):  # The installed ones are all for training runs.
+    if any(hasattr(cls, "dataset") for cls in classes):
         lines += [f"--flagfile=NAME takes one from {FLAGFILES}:", textwrap.fill(_installed(), 100)]
+    else:
+        lines.append(f"The installed flagfiles, which are for the training commands, are in {FLAGFILES}.")
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """Finds every call like the few that you marked. It needs no training run and no download.
 
-    python -m experiments.detect --audio=dawn.wav --shots=dawn.selections.txt --output=calls.csv
+    python -m experiments.detect --audio=dawn.wav --shots=dawn.selections.txt --output=calls.csv --report=review.html
+    python -m experiments.detect --audio=dawn.wav --shots=dawn.selections.txt --output=calls.csv --feedback=verdicts.csv
     python -m experiments.detect --audio=dawn.wav --shots=labels.txt --label=wren --search=season \\
         --format=raven --output=wren.selections.txt --save=wren.detector
     python -m experiments.detect --detector=wren.detector --search=next_season --output=calls.csv
@@ -20,11 +21,11 @@ from data_pipeline.settings import Settings, setting
 from experiments import cli
 from npl_jax.detection.config import Fitting
 
-_PATHS = ("audio", "shots", "search", "output", "save", "detector", "checkpoint", "dcase_set")
+_PATHS = ("audio", "shots", "search", "output", "save", "detector", "checkpoint", "dcase_set", "report", "feedback")
 _FITTING_ONLY = ("audio", "shots", "label_column", "checkpoint", *(field.name for field in dataclasses.fields(Fitting)))
 _NOT_WITH = {
-    "dcase_set": ("audio", "shots", "label", "label_column", "search", "save", "detector", "share"),
-    "detector": _FITTING_ONLY,
+    "dcase_set": ("audio", "shots", "label", "label_column", "search", "save", "detector", "share", "report"),
+    "detector": ("feedback", *_FITTING_ONLY),
 }
 
 
@@ -37,10 +38,12 @@ class Options(Settings):
     search: str = setting("", "The file or folder to search, in place of --audio.")
     output: str = setting("", "The table to write. Required. For Audacity and a folder, a folder of label tracks.")
     format: str = setting("csv", "Of the output.", choices=exports.FORMATS)
+    report: str = setting("", "A page to write, on which to see, hear and judge the candidates.")
+    feedback: str = setting("", "Verdicts downloaded from that page. The detector is fitted again with them.")
     channel: int = setting(
         0, "The channel, from 1. By default their mean, or the one that Raven's marks name.", minimum=0
     )
-    threshold: float = setting(0.0, "Lowest score to report; 0 takes it from the shots.", minimum=0, maximum=0.9999)
+    threshold: float = setting(0.0, "Lowest score to report; 0 lets the detector set it.", minimum=0, maximum=0.9999)
     save: str = setting("", "File in which to save the fitted detector.")
     detector: str = setting("", "A saved detector, in place of --audio and --shots.")
     checkpoint: str = setting("", "A work folder of npl_protonet, whose encoder the fitting starts from.")
@@ -70,9 +73,12 @@ def main(given: dict[str, Any]) -> int:
     options = Options.pick(cli.with_home(given, *_PATHS))
     config = Fitting.pick({"complete": bool(options.dcase_set)} | given)
 
-    from experiments.recipes.detect import search  # Late, so that help and mistakes in flags need not wait for JAX.
+    from experiments.recipes.detect import (  # Late, so that help and mistakes in flags need not wait for JAX.
+        dcase_set,
+        search,
+    )
 
-    return (search.run_dcase if options.dcase_set else search.run)(options, config)
+    return (dcase_set.run if options.dcase_set else search.run)(options, config)
 
 
 if __name__ == "__main__":

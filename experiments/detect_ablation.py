@@ -22,6 +22,7 @@ class Options(Settings):
     absent: str = setting("", "A folder of recordings that hold none of the targets.")
     absent_for: str = setting("", "The subsets, between commas, whose detectors search that folder; by default all.")
     sparse_hour: bool = setting(False, "Also search an hour of that audio with each recording's calls spread over it.")
+    verdicts: int = setting(0, "Also measure --feedback, with so many verdicts taken from the references.", minimum=0)
     parts: str = setting(",".join(("nothing", *PARTS)), "The parts to leave out in turn, between commas.")
     seeds: int = setting(3, "How many seeds, counting up from --seed.", minimum=1)
 

@@ -1,6 +1,7 @@
 """Stretches of a recording as [spans, 2] frame numbers: the first frame, and the one after the last."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,20 @@ from data_pipeline.annotations.events import Event
 
 def of_events(events: Iterable[Event], frame_rate: float, frames: int) -> np.ndarray:
     """The frames that each event touches: at least one. Frame i stands for the times nearest to i / frame_rate."""
-    times = np.array([(event.start_s, event.end_s) for event in events]).reshape(-1, 2)
-    first, last = np.clip(np.round(times * frame_rate).astype(int), 0, frames - 1).T
+    first, last = np.clip(np.round(table(events) * frame_rate).astype(int), 0, frames - 1).T
     return np.stack([first, last + 1], axis=1)
+
+
+def table(runs: Iterable[Sequence[Any]]) -> np.ndarray:
+    """[runs, 2] from anything that begins with a start and an end. Seconds will do as well as frames."""
+    return np.array([run[:2] for run in runs] or np.zeros((0, 2), int))
+
+
+def overlapping(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[spans], True for those that share anything with one of the others."""
+    others = others[np.argsort(others[:, 0])]
+    reach = np.append(-np.inf, np.maximum.accumulate(others[:, 1]))
+    return reach[np.searchsorted(others[:, 0], spans[:, 1])] > spans[:, 0]
 
 
 def lengths(spans: np.ndarray) -> np.ndarray:

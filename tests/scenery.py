@@ -5,6 +5,7 @@ import soundfile
 
 from data_pipeline.annotations.marks import Mark
 from data_pipeline.audio import synthesis
+from npl_jax import spans
 from npl_jax.scoring import matching
 
 
@@ -31,6 +32,5 @@ def record(path, *, rate, hz, length_s, kind="falling", rival="trill", count=15,
 
 
 def f_measure(detections, marks):
-    found = np.array([detection[:2] for detection in detections], float).reshape(-1, 2)
-    hits = np.sum(matching.match(found, np.array([(mark.start_s, mark.end_s) for mark in marks])) >= 0)
-    return 2 * hits / (len(found) + len(marks))
+    hits = np.sum(matching.match(spans.table(detections), spans.table(mark.span for mark in marks)) >= 0)
+    return 2 * hits / (len(detections) + len(marks))

@@ -11,10 +11,11 @@ from data_pipeline.annotations.events import Event
 from data_pipeline.annotations.marks import Detection
 
 FORMATS = ("csv", "raven", "audacity", "dcase")
-_RAVEN_COLUMNS = (
-    "Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)",
-    "Begin File", "Begin Path", "File Offset (s)", "Annotation", "Score",
-)  # fmt: skip
+CSV_COLUMNS = ("file", "start_s", "end_s", "label", "score")
+UNLABELLED = "call"  # The label of detections whose shots had none.
+RAVEN_BOX = ("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)")
+_RAVEN_COLUMNS = (*RAVEN_BOX, "Begin File", "Begin Path", "File Offset (s)", "Annotation", "Score")
+_BREAKS = str.maketrans("\t\r\n", "   ")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,11 +39,10 @@ class Results:
 def write(path: Path, results: Results, format_name: str) -> None:
     """Writes one table. Audacity's cannot name a sound file, so it takes the results of one recording."""
     if format_name == "csv":
-        tables.write(path, ("file", "start_s", "end_s", "label", "score"), _csv_rows(results))
+        found = ((r.name, detection) for r in results.recordings for detection in r.detections)
+        tables.write(path, CSV_COLUMNS, (csv_row(name, detection, results.label) for name, detection in found))
     elif format_name == "dcase":
-        dcase.write_predictions(
-            path, {r.name: [Event(*found[:2]) for found in r.detections] for r in results.recordings}
-        )
+        dcase.write_predictions(path, {r.name: [Event(*call[:2]) for call in r.detections] for r in results.recordings})
     else:
         rows = itertools.chain([_RAVEN_COLUMNS], _raven_rows(results)) if format_name == "raven" else _labels(results)
         # Neither program understands quotation marks, so a cell must hold no tab or line break.
@@ -55,14 +55,9 @@ def write_label_tracks(folder: Path, results: Results) -> None:
         write(folder / f"{recording.name}.txt", dataclasses.replace(results, recordings=[recording]), "audacity")
 
 
-_BREAKS = str.maketrans("\t\r\n", "   ")
-
-
-def _csv_rows(results: Results) -> Iterator[tuple[str, ...]]:
-    for recording in results.recordings:
-        name, label = tables.file_cell(recording.name), tables.text_cell(results.label)
-        for start_s, end_s, score in recording.detections:
-            yield name, f"{start_s:.6f}", f"{end_s:.6f}", label, f"{score:.4f}"
+def csv_row(name: str, detection: Detection, label: str) -> tuple[str, ...]:
+    start_s, end_s, score = detection
+    return tables.file_cell(name), f"{start_s:.6f}", f"{end_s:.6f}", tables.text_cell(label), f"{score:.4f}"
 
 
 def _raven_rows(results: Results) -> Iterator[tuple[str, ...]]:

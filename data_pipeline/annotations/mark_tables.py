@@ -16,10 +16,11 @@ _HZ_SUFFIXES = ("hz", "freq", "freqhz", "freq(hz)", "frequency", "frequency(hz)"
 _LOW, _HIGH = (
     tuple(stem + end for stem in stems for end in _HZ_SUFFIXES) for stems in (("low", "min"), ("high", "max"))
 )
-_FILE = ("beginpath", "beginfile", "file", "filename", "audiofilename", "audiofile", "audio", "path", "recording")
-_LABEL = ("label", "annotation", "species", "calltype", "soundtype", "class", "commonname")
+TIMES = (_START, _END + _DURATION)  # A table needs a column of each.
+FILE = ("beginpath", "beginfile", "file", "filename", "audiofilename", "audiofile", "audio", "path", "recording")
+LABEL = ("label", "annotation", "species", "calltype", "soundtype", "class", "commonname")
 _NEVER_LABEL = (
-    *_FILE,
+    *FILE,
     "selection",
     "view",
     "channel",
@@ -31,6 +32,7 @@ _NEVER_LABEL = (
     "comments",
     "annotator",
     "observer",
+    "verdict",
 )
 
 
@@ -48,11 +50,11 @@ class Row:
 
 def read(path: Path, *, label: str = "", label_column: str = "") -> tuple[tables.Table, list[Row]]:
     """Recognises the format by its contents. A selection that Raven lists under several views counts once."""
-    table = tables.find(path, [_START, _END + _DURATION]) or _audacity(path)
-    starts, ends = _times(table)
-    names = table.texts(column) if (column := table.named(_FILE)) else [""] * len(starts)
+    table = tables.find(path, TIMES) or _audacity(path)
+    starts, ends = times(table)
+    names = table.optional(FILE)
     # In other tables, "unk" may be an ordinary label.
-    if table.named(["starttime"]) and not table.named(_LABEL) and (classes := dcase.class_columns(table)):
+    if table.named(["starttime"]) and not table.named(LABEL) and (classes := dcase.class_columns(table)):
         return table, [
             Row(row, names[row], starts[row], ends[row], name, absent=mark == "NEG")
             for row, name, mark in dcase.marks(table, classes)
@@ -71,7 +73,7 @@ def read(path: Path, *, label: str = "", label_column: str = "") -> tuple[tables
     return table, list(rows.values())
 
 
-def _times(table: tables.Table) -> tuple[list[float], list[float]]:
+def times(table: tables.Table) -> tuple[list[float], list[float]]:
     """Seconds from the start of each row's own sound file."""
     starts = table.numbers(table.named(_START))
     if column := table.named(_END):
@@ -103,7 +105,7 @@ def _label_column(table: tables.Table, wanted: str) -> str:
 
     One that holds the wanted label goes before them all.
     """
-    usual = [column for name in _LABEL if (column := table.named([name])) and any(table.texts(column))]
+    usual = [column for name in LABEL if (column := table.named([name])) and any(table.texts(column))]
     cells = {
         name: {row[index] for row in table.rows}
         for index, name in enumerate(table.header)

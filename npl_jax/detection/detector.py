@@ -12,10 +12,10 @@ import numpy as np
 from scipy import special
 
 from data_pipeline import archives, parallel, progress
-from data_pipeline.annotations.marks import Detection, Mark
+from data_pipeline.annotations.marks import Detection, Mark, Verdict, divided
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
-from npl_jax.detection import fitting, limits, material, network, salience, scanning, spectra
+from npl_jax.detection import feedback, fitting, limits, material, network, salience, scanning, spectra
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.rules import Rules
 
@@ -40,6 +40,7 @@ class Detector:
         shots: Sequence[Mark],
         others: Sequence[Mark] = (),
         *,
+        verdicts: Sequence[Verdict] = (),
         channel: int = 0,
         config: Fitting | None = None,
         pretrained: fitting.Pretrained | None = None,
@@ -50,18 +51,22 @@ class Detector:
         Args:
             shots: One or more calls, from one or several recordings, in any order. The first gives the label.
             others: Sounds that are known not to be the call.
+            verdicts: Answers to an earlier detector's candidates. They teach the networks, and set the threshold.
             channel: Counted from 1; 0 averages the channels. It is also the default for `detect`.
             config: The seed, and how much work to do.
             pretrained: An encoder to start from.
             advance: Called after each of the `networks * steps` training steps.
         """
-        limits.check(shots, others)
+        limits.check(shots, [*others, *(mark for mark, _ in verdicts)])
         label, shots, others = shots[0].label, limits.ordered(shots), limits.sample(others)
         durations_s = [shot.duration_s for shot in shots]
         sample_rate = min(reading.info(path).sample_rate for path in {shot.audio for shot in shots})
         band_hz = _band(shots, spectra.survey(durations_s, sample_rate), channel)
         resolution = spectra.around(band_hz, durations_s, sample_rate)
-        gathered = material.gather(shots, others, resolution, channel=channel, unlabelled=True)
+        confirmed, rejected = map(limits.sample, divided(verdicts))
+        gathered = material.gather(
+            shots, others, resolution, channel=channel, unlabelled=True, confirmed=confirmed, rejected=rejected
+        )
         members = fitting.fit(
             gathered,
             octave=resolution.bands_per_octave,
@@ -69,22 +74,20 @@ class Detector:
             pretrained=pretrained,
             advance=advance,
         )
-        name, rules = pretrained.encoder_name if pretrained else "", Rules.from_shots(gathered.shots)
-        decisions = scanning.scan([gathered.ratios], members, encoder_name=name, smoothing=rules.smoothing)
-        rules = rules.with_threshold_from(gathered.shots, np.concatenate(list(decisions)))
+        name = pretrained.encoder_name if pretrained else ""
         return cls(
             label=label,
             band_hz=band_hz,
             channel=channel,
             resolution=resolution,
-            rules=rules,
+            rules=_rules(gathered, members, name),
             encoder_name=name,
             members=members,
         )
 
     @property
     def threshold(self) -> float:
-        """The score that a call must pass, as set from the shots."""
+        """The score that a call must pass, as set from the shots or the verdicts."""
         return float(special.expit(self.rules.threshold))
 
     def detect(
@@ -159,7 +162,7 @@ class Detector:
         decisions = scanning.scan(ratios, self.members, encoder_name=self.encoder_name, smoothing=self.rules.smoothing)
         log_odds = self.rules.threshold if threshold is None else special.logit(threshold)
         with parallel.one_blas_thread():
-            runs = list(self.rules.calls(decisions, log_odds))
+            runs = self.rules.calls(decisions, log_odds)
 
         def seconds(decision: int) -> float:
             return min(self.resolution.edge_s(network.STRIDE * decision), samples / sample_rate)
@@ -174,6 +177,18 @@ class Detector:
             raise InputError(f"{cause}. Search recordings made at a higher sample rate.")
         if sample_rate / 2 < high_hz:
             progress.say(f"Warning: {cause}, so some may be missed.")
+
+
+def _rules(gathered: material.Material, members: Sequence[network.Member], encoder_name: str) -> Rules:
+    rules = Rules.from_shots(gathered.shots)
+
+    def decide(group: Sequence[network.Member]) -> np.ndarray:
+        pieces = scanning.scan([gathered.ratios], group, encoder_name=encoder_name, smoothing=rules.smoothing)
+        return np.concatenate(list(pieces))
+
+    if gathered.has_verdicts:
+        return dataclasses.replace(rules, threshold=feedback.threshold(gathered, [decide([one]) for one in members]))
+    return rules.with_threshold_from(gathered.shots, decide(members))
 
 
 def _band(shots: Sequence[Mark], survey: spectra.Resolution, channel: int) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import optax
 
 from data_pipeline import parallel
 from npl_jax import spans
-from npl_jax.detection import banks, beliefs, network, salience, scanning, scenes, spectra
+from npl_jax.detection import banks, beliefs, feedback, network, salience, scanning, scenes, spectra
 from npl_jax.detection.banks import Kind
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.material import Material
@@ -43,12 +43,13 @@ def fit(
 ) -> list[network.Member]:
     """Fits each member on its own thread, from its own seed. `advance` is called after every step."""
     saliences = salience.salience(material.ratios, smoothing_frames=1.5)
-    known = beliefs.initial(material, saliences, complete=config.complete and config.without != "gaps")
     name = pretrained.encoder_name if pretrained else ""
 
     def fit_member(index: int) -> network.Member:
         rng = np.random.default_rng([config.seed, index])
-        sounds = banks.make(rng, material, saliences, octave=octave, config=config)
+        taught = feedback.taught(material, index, config.networks)
+        known = beliefs.initial(taught, saliences, complete=config.complete and config.without != "gaps")
+        sounds = banks.make(rng, taught, saliences, octave=octave, config=config)
         member, optimiser = _initial(rng, pretrained)
         spared = np.zeros((0, 2), int)
         for first, last, weight in _ROUNDS:
@@ -118,10 +119,8 @@ def _step(
 
 
 def _likely_calls(material: Material, member: network.Member, encoder_name: str) -> np.ndarray:
-    """Spans of the material that lie nearer to the call's prototype than to the others, and may be unmarked calls."""
-    rules = Rules.from_shots(material.shots)
+    """Spans of the material that lie near enough to the call's prototype to be unmarked calls."""
+    rules, levels = Rules.from_shots(material.shots), feedback.sparing_levels(material)
     pieces = scanning.scan([material.ratios], [member], encoder_name=encoder_name, smoothing=rules.smoothing)
-    runs = rules.calls(pieces, 0.0)
-    return spans.widen(
-        network.STRIDE * np.array([run[:2] for run in runs], int).reshape(-1, 2), 2, len(material.ratios)
-    )
+    runs = [run for run in rules.calls(pieces, levels.min()) if run.peak > levels[network.STRIDE * run.start]]
+    return spans.widen(network.STRIDE * spans.table(runs), 2, len(material.ratios))

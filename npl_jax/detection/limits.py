@@ -1,7 +1,8 @@
 """Which marks a detector can be fitted from."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from data_pipeline.annotations.events import TOLERANCE_S
 from data_pipeline.annotations.marks import Mark
@@ -9,7 +10,7 @@ from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
 
 MOST_SHOTS = 1000
-MOST_OTHERS = 300  # More are thinned out.
+MOST_OTHERS = 300  # And as many of each verdict. More are thinned out.
 LONGEST_SHOT_S = 600.0
 SHORTEST_SHOT_SAMPLES = 16
 
@@ -35,10 +36,11 @@ def check(shots: Sequence[Mark], others: Sequence[Mark]) -> None:
             )
 
 
-def ordered(marks: Sequence[Mark]) -> list[Mark]:
-    """So that the order of a table's rows changes nothing."""
-    return sorted(marks, key=lambda mark: (mark.audio, mark.start_s, mark.end_s))
+def ordered(marks: Iterable[Mark]) -> list[Mark]:
+    """So that neither the order of a table's rows nor the way that a path is written changes anything."""
+    resolved = (dataclasses.replace(mark, audio=mark.audio.resolve()) for mark in marks)
+    return sorted(resolved, key=lambda mark: (mark.audio, mark.span))
 
 
-def sample(others: Sequence[Mark]) -> list[Mark]:
-    return ordered(others)[:: len(others) // (MOST_OTHERS + 1) + 1]
+def sample(marks: Sequence[Mark]) -> list[Mark]:
+    return ordered(marks)[:: len(marks) // (MOST_OTHERS + 1) + 1]

@@ -1,13 +1,16 @@
 """How frame decisions become calls. Every length and the threshold come from the shots."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
 from npl_jax import spans
 from npl_jax.detection import network, scanning
 from npl_jax.inference import events
+
+FAINT = -3.0  # Log odds. A call that the odds never favour lasts while they are above this.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,10 +38,16 @@ class Rules:
 
     def with_threshold_from(self, shots: np.ndarray, decisions: np.ndarray) -> "Rules":
         """A third of the typical shot's log odds: calls that the networks have not seen score well below them."""
-        peaks = [decisions[start : stop + 1, 1].max() for start, stop in shots // network.STRIDE]
-        return dataclasses.replace(self, threshold=float(np.clip(np.median(peaks) / 3, 0.5, 3.0)))
+        return dataclasses.replace(self, threshold=float(np.clip(np.median(peaks(shots, decisions)) / 3, 0.5, 3.0)))
 
-    def calls(self, decisions: Iterable[np.ndarray], threshold: float) -> Iterator[events.Run]:
-        """From the pieces that `scanning.scan` yields, at a threshold in log odds."""
-        runs = events.find(decisions, threshold=min(threshold, 0.0), max_gap=self.max_gap, min_length=self.min_length)
-        return (run for run in runs if run.peak > threshold)
+    def calls(self, decisions: Iterable[np.ndarray], threshold: float) -> list[events.Run]:
+        """From the pieces that `scanning.scan` yields, at a threshold in log odds. A lower one only adds calls."""
+        levels = [0.0, min(threshold, FAINT)]
+        clear, faint = events.find(decisions, thresholds=levels, max_gap=self.max_gap, min_length=self.min_length)
+        runs = [*clear, *itertools.compress(faint, ~spans.overlapping(spans.table(faint), spans.table(clear)))]
+        return sorted(run for run in runs if run.peak > threshold)
+
+
+def peaks(marked: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    """The highest smoothed log odds within each span of frames."""
+    return np.array([decisions[start : stop + 1, 1].max() for start, stop in marked // network.STRIDE])

@@ -12,7 +12,7 @@ import numpy as np
 from data_pipeline.audio import compression, reading, stft
 
 BANDS = 64
-_FRAMES_PER_SHOT, _MOST_FRAMES_PER_SHOT = 16, 2048
+_FRAMES_PER_SHOT, MOST_SHOT_FRAMES = 16, 2048
 _FINE_HOP_S = 0.02  # Longer calls get more frames each, so that their onsets stay sharp.
 _SILENCE = 1e-14  # Of a band's power, where full scale is about 1.
 
@@ -79,7 +79,7 @@ def ratios(stream: Iterable[np.ndarray], sample_rate: int, resolution: Resolutio
 
 def _frame_s(durations_s: Sequence[float]) -> float:
     frame_s = min(np.median(durations_s), 3 * min(durations_s)) / _FRAMES_PER_SHOT
-    return float(max(min(frame_s, np.sqrt(frame_s * _FINE_HOP_S)), max(durations_s) / _MOST_FRAMES_PER_SHOT))
+    return float(max(min(frame_s, np.sqrt(frame_s * _FINE_HOP_S)), max(durations_s) / MOST_SHOT_FRAMES))
 
 
 def _resolution(

@@ -1,6 +1,6 @@
 """Turns a stream of scores into events. Positions count windows or frames from the start of the stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +12,27 @@ class Run(NamedTuple):
     peak: float  # The highest score in it.
 
 
-def find(chunks: Iterable[np.ndarray], *, threshold: float, max_gap: int = 0, min_length: float = 0) -> Iterator[Run]:
-    """Yields the stretches above a threshold, joined across short gaps, without those that are then too short.
+def find(
+    chunks: Iterable[np.ndarray], *, thresholds: Sequence[float], max_gap: int = 0, min_length: float = 0
+) -> list[list[Run]]:
+    """For each threshold, the stretches above it, joined across short gaps, without those that are then too short.
 
     A chunk is [positions] scores, or [positions, 2]: the scores that decide, and those whose peak is reported.
     The result does not depend on how the scores are cut into chunks, and none of them is kept.
     """
-    return (run for run in _joined(_above(chunks, threshold), max_gap) if run.stop - run.start >= min_length)
-
-
-def _above(chunks: Iterable[np.ndarray], threshold: float) -> Iterator[Run]:
+    above: list[list[Run]] = [[] for _ in thresholds]
     offset = 0
     for chunk in chunks:
-        scores, reported = chunk.T if chunk.ndim == 2 else (chunk, chunk)
-        for start, stop in np.flatnonzero(np.diff(scores > threshold, prepend=False, append=False)).reshape(-1, 2):
-            yield Run(offset + int(start), offset + int(stop), float(reported[start:stop].max()))
-        offset += len(scores)
+        for runs, threshold in zip(above, thresholds, strict=True):
+            runs += _above(chunk, offset, threshold)
+        offset += len(chunk)
+    return [[run for run in _joined(runs, max_gap) if run.stop - run.start >= min_length] for runs in above]
+
+
+def _above(chunk: np.ndarray, offset: int, threshold: float) -> Iterator[Run]:
+    scores, reported = chunk.T if chunk.ndim == 2 else (chunk, chunk)
+    for start, stop in np.flatnonzero(np.diff(scores > threshold, prepend=False, append=False)).reshape(-1, 2):
+        yield Run(offset + int(start), offset + int(stop), float(reported[start:stop].max()))
 
 
 def _joined(runs: Iterable[Run], max_gap: int) -> Iterator[Run]:

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_pipeline.annotations.events import SHOTS, Event, first_shots
+from data_pipeline.annotations.marks import Verdict
 from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.errors import InputError
-from npl_jax.scoring import matching
+from npl_jax import spans
+from npl_jax.scoring import judged, matching
 
 _FLOOR = 1e-5  # Keeps the harmonic mean defined.
 MEASURES = ("precision", "recall", "f_measure")
@@ -42,9 +44,9 @@ def count(predictions: Sequence[Event], references: Sequence[Event]) -> Counts:
         return Counts(0, 0, sum(event.certain for event in references))
     shots_end_s = first_shots(references)[-1].end_s
     later = [event for event in references if event.end_s > shots_end_s]
-    predicted, positives = _times(predictions), _times(event for event in later if event.certain)
+    predicted, positives = spans.table(predictions), spans.table(event for event in later if event.certain)
     unmatched = predicted[matching.match(predicted, positives) < 0]
-    forgiven = int(np.sum(matching.match(unmatched, _times(event for event in later if not event.certain)) >= 0))
+    forgiven = int(np.sum(matching.match(unmatched, spans.table(event for event in later if not event.certain)) >= 0))
     hits = len(predicted) - len(unmatched)
     return Counts(hits, len(unmatched) - forgiven, len(positives) - hits)
 
@@ -59,19 +61,42 @@ def can_score(references: Catalogue) -> bool:
     return any(sum(event.certain for event in recording.events) > SHOTS for recording in references.recordings)
 
 
-def score(predictions: Mapping[str, Sequence[Event]], references: Catalogue) -> dict[str, Any]:
-    """`overall`, `subsets` and `files`, in percent, for predictions keyed by the recordings' short names."""
-    by_file, by_subset = {}, collections.defaultdict(list)
-    for name, recording in zip(dcase.short_names(references), references.recordings, strict=True):
-        by_file[name] = count(predictions.get(name, ()), recording.events)
-        by_subset[dcase.subset(references, recording)].append(by_file[name])
-    subsets = {name: Counts(*map(sum, zip(*counts, strict=True))).measures() for name, counts in by_subset.items()}
-    overall = {name: statistics.harmonic_mean([figures[name] for figures in subsets.values()]) for name in MEASURES}
+def score(
+    predictions: Mapping[str, Sequence[Event]],
+    references: Catalogue,
+    verdicts: Mapping[str, Sequence[Verdict]] | None = None,
+) -> dict[str, Any]:
+    """`overall`, `subsets` and `files`, in percent, for predictions keyed by the recordings' short names.
+
+    Events with a verdict are left out, and so is a file or subset in which they leave nothing to find.
+    """
+    by_file, by_subset = counts(predictions, references, verdicts or {}), collections.defaultdict(list)
+    for recording, own in zip(references.recordings, by_file.values(), strict=True):
+        by_subset[dcase.subset(references, recording)].append(own)
+
+    def measured(rows: Mapping[str, Counts]) -> dict[str, dict[str, float]]:
+        return {name: row.measures() for name, row in rows.items() if row.hits + row.misses or not verdicts}
+
+    subsets = measured({name: pooled(rows) for name, rows in by_subset.items()})
+    means = {name: statistics.harmonic_mean([row[name] for row in subsets.values()] or [1.0]) for name in MEASURES}
     return {
-        "overall": _percent(overall),
+        "overall": _percent(means),
         "subsets": {name: _percent(figures) for name, figures in subsets.items()},
-        "files": {name: _percent(counts.measures()) for name, counts in by_file.items()},
+        "files": {name: _percent(figures) for name, figures in measured(by_file).items()},
     }
+
+
+def counts(
+    predictions: Mapping[str, Sequence[Event]], references: Catalogue, verdicts: Mapping[str, Sequence[Verdict]]
+) -> dict[str, Counts]:
+    return {
+        name: count(predictions.get(name, ()), judged.left_out(recording.events, verdicts.get(name, ())))
+        for name, recording in zip(dcase.short_names(references), references.recordings, strict=True)
+    }
+
+
+def pooled(rows: Iterable[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*rows, strict=True)))
 
 
 def table(scores: Mapping[str, Any]) -> str:
@@ -83,10 +108,6 @@ def table(scores: Mapping[str, Any]) -> str:
         lines += [f"{name:<{width}}" + "".join(f"{row[m]:11.3f}" for m in MEASURES) for name, row in rows.items()]
         lines.append("")
     return "\n".join(lines[:-1])
-
-
-def _times(events: Iterable[Event]) -> np.ndarray:
-    return np.array([event[:2] for event in events], float).reshape(-1, 2)
 
 
 def _percent(figures: Mapping[str, float]) -> dict[str, float]:

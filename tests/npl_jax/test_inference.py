@@ -30,8 +30,8 @@ def test_events_equal_a_literal_scan_however_the_scores_are_cut(values, cuts, ma
             expected[-1][1] = position + 1
         else:
             expected.append([position, position + 1])
-    found = events.find(np.split(np.array(values), sorted(cuts)), threshold=1, max_gap=max_gap, min_length=2)
-    assert list(found) == [(a, b, max(values[a:b])) for a, b in expected if b - a >= 2]
+    _, found = events.find(np.split(np.array(values), sorted(cuts)), thresholds=[0, 1], max_gap=max_gap, min_length=2)
+    assert found == [(a, b, max(values[a:b])) for a, b in expected if b - a >= 2]
 
 
 def test_probabilities_are_averaged_over_the_negative_prototypes():

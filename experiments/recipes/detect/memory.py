@@ -13,10 +13,11 @@ from typing import NamedTuple
 import data_pipeline
 import npl_jax
 from data_pipeline import files, parallel, progress
-from data_pipeline.annotations.marks import Detection, Selection
+from data_pipeline.annotations.marks import Detection, Selection, Verdict, divided
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
 from experiments.recipes import folder_runs
+from npl_jax.detection import review
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
 from npl_jax.detection.fitting import Pretrained
@@ -24,7 +25,7 @@ from npl_jax.detection.fitting import Pretrained
 
 class Outcome(NamedTuple):
     duration_s: float
-    detections: list[Detection]
+    candidates: list[Detection]
 
 
 class Memory:
@@ -38,21 +39,23 @@ class Memory:
         self._folder = cache / "searches" / files.fingerprint(list(map(files.file_digest, sources)))
         files.require_writable(self._folder / "progress")
 
-    def fit(self, selection: Selection, channel: int, config: Fitting, *, quiet: bool = False) -> Detector:
+    def fit(
+        self, selection: Selection, verdicts: Sequence[Verdict], config: Fitting, *, quiet: bool = False
+    ) -> Detector:
         marks = [
-            [(files.identity(mark.audio), mark.start_s, mark.end_s, mark.label, mark.band_hz) for mark in group]
-            for group in (selection.shots, selection.others)
+            [(files.identity(mark.audio), *mark.span, mark.label, mark.band_hz) for mark in group]
+            for group in (selection.shots, selection.others, *divided(verdicts))
         ]
-        path = (
-            self._folder / f"{files.fingerprint([marks, channel, dataclasses.asdict(config), self._weights])}.detector"
-        )
+        name = files.fingerprint([marks, selection.channel, dataclasses.asdict(config), self._weights])
+        path = self._folder / f"{name}.detector"
         with contextlib.suppress(InputError):
             return Detector.load(path)
         with progress.shared("fit", "step", config.networks * config.steps, quiet=quiet) as advance:
             detector = Detector.fit(
                 selection.shots,
                 selection.others,
-                channel=channel,
+                verdicts=verdicts,
+                channel=selection.channel,
                 config=config,
                 pretrained=self._pretrained,
                 advance=advance,
@@ -61,9 +64,13 @@ class Memory:
         return detector
 
     def search(
-        self, detector: Detector, paths: Sequence[Path], *, threshold: float | None, quiet: bool = False
+        self, detector: Detector, paths: Sequence[Path], *, threshold: float, quiet: bool = False
     ) -> list[Outcome | InputError]:
-        """Searches recordings side by side. One that fails gives its error, and is tried again next time."""
+        """Searches recordings side by side. One that fails gives its error, and is tried again next time.
+
+        Near misses are kept too, so that a review or another threshold needs no second search.
+        """
+        threshold = min(threshold, review.LOWEST_SCORE)
         folder = self._folder / files.fingerprint([detector.fingerprint(), threshold])
 
         def place(path: Path) -> Path:

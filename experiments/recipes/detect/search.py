@@ -1,24 +1,23 @@
-"""A run of the field detector: on the user's marks and recordings, or on a DCASE set."""
+"""A run of the field detector on a user's marks and recordings."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_pipeline import files, progress
-from data_pipeline.annotations import dcase as dcase_tables
 from data_pipeline.annotations import exports
-from data_pipeline.annotations.events import Event, first_shots
-from data_pipeline.annotations.marks import Detection, Mark, Selection
+from data_pipeline.annotations.marks import Selection, Verdict
 from data_pipeline.annotations.shots import read_shots
+from data_pipeline.annotations.verdicts import read_verdicts
 from data_pipeline.audio import reading
-from data_pipeline.datasets import dcase
 from data_pipeline.errors import InputError
 from experiments.recipes import folder_runs
 from experiments.recipes.detect.memory import Memory
+from npl_jax.detection import review
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
-from npl_jax.scoring import f_measure
 
 if TYPE_CHECKING:
     from experiments.detect import Options
@@ -27,94 +26,50 @@ if TYPE_CHECKING:
 def run(options: "Options", config: Fitting) -> int:
     """Returns the exit status."""
     root, output = Path(options.search or options.audio), Path(options.output)
-    selection = None
-    if not options.detector:
-        selection = read_shots(options.shots, options.audio, label=options.label, label_column=options.label_column)
+    selection, verdicts = _marks(options, root)
     names = reading.named(root, "--search")
     paths = list(names)[options.own_files()]
     one_each = options.format == "audacity" and root.is_dir()
-    marked = [mark.audio for mark in [*selection.shots, *selection.others]] if selection else []
-    _require_outputs(options, [*paths, *marked], tracks=list(names.values()) if one_each else None)
+    marks = [*selection.shots, *selection.others, *(mark for mark, _ in verdicts)]
+    tracks = list(names.values()) if one_each else None
+    require_outputs(options, [*paths, *(mark.audio for mark in marks)], tracks=tracks)
     memory = Memory(files.cache_folder(options.data_dir), avoiding=root, checkpoint=options.checkpoint)
-    detector = _fitted(memory, selection, options, config) if selection else Detector.load(options.detector)
-    detector = dataclasses.replace(detector, label=options.label or detector.label or "call")
-    detector = dataclasses.replace(detector, channel=options.channel or detector.channel)
-    if options.save:
-        detector.save(options.save)
-    outcomes = memory.search(detector, paths, threshold=options.threshold or None)
+    detector = _detector(memory, selection, verdicts, options, config)
+    threshold = options.threshold or detector.threshold
+    outcomes = memory.search(detector, paths, threshold=threshold)
     failures = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     if failures and not root.is_dir():
         raise failures[0]
+    done = {path: outcome for path, outcome in zip(paths, outcomes, strict=True) if not isinstance(outcome, InputError)}
+    if failures and not done:  # An empty table would say that there are no calls.
+        return folder_runs.status(failures, "searched")
+    judged = collections.defaultdict(list)
+    for verdict in verdicts:
+        judged[verdict.mark.audio].append(verdict)
     searched = [
-        exports.Searched(path, names[path], *outcome)
-        for path, outcome in zip(paths, outcomes, strict=True)
-        if not isinstance(outcome, InputError)
+        exports.Searched(path, names[path], duration_s, review.calls(candidates, threshold, judged[path.resolve()]))
+        for path, (duration_s, candidates) in done.items()
     ]
     results = exports.Results(searched, detector.label, detector.band_hz, detector.channel)
-    if failures and not searched:  # An empty table would say that there are no calls.
-        return folder_runs.status(failures, "searched")
     if one_each:
         exports.write_label_tracks(output, results)
     else:
         exports.write(output, results, options.format)
     calls, hours = sum(len(r.detections) for r in searched), sum(r.duration_s for r in searched) / 3600
     print(f"{calls} calls in {len(searched)} recording(s), {hours:.2f} h: {output}")
+    if options.report:
+        from experiments.reports import review_page  # Late, so that other runs need not wait for its libraries.
+
+        candidates = review.unmarked({path: outcome.candidates for path, outcome in done.items()}, marks)
+        contents = review_page.Review(results, threshold, candidates, selection.shots, verdicts, failures)
+        review_page.write(Path(options.report), contents, detector.resolution)
+        print(f"To review them, open {options.report} in a browser.")
     return folder_runs.status(failures, "searched")
 
 
-def run_dcase(options: "Options", config: Fitting) -> int:
-    folder, output = Path(options.dcase_set), Path(options.output)
-    files.require_folder(folder, "--dcase_set")
-    stems = {path.resolve().with_suffix("") for path in reading.find(folder)}
-    if output.resolve().with_suffix("") in stems:
-        raise InputError(f"--output: {output} is the name of a recording's table, an input. Choose another name.")
-    test = dcase.read_test(folder, skip=[output])
-    audio = [folder / recording.name for recording in test.recordings]
-    _require_outputs(options, audio, tracks=None)
-    memory = Memory(files.cache_folder(options.data_dir), avoiding=folder, checkpoint=options.checkpoint)
-    predictions, failures = {}, []
-    for index, name in enumerate(progress.bar(dcase.short_names(test), title="detect", unit="file", total=len(audio))):
-        shots = first_shots(test.recordings[index].events)
-        marks = Selection(shots_as_marks(audio[index], shots), [], 0)
-        try:
-            detector = memory.fit(marks, options.channel, config, quiet=True)
-            [outcome] = memory.search(detector, [audio[index]], threshold=options.threshold or None, quiet=True)
-        except InputError as error:
-            outcome = InputError(f"Fitting to {name}: {error}")
-        if isinstance(outcome, InputError):
-            failures.append(outcome)
-        else:
-            predictions[name] = after_shots(outcome.detections, shots)
-    if not predictions:
-        raise failures[0]
-    dcase_tables.write_predictions(output, predictions)
-    if f_measure.can_score(test):
-        print(f_measure.table(f_measure.score(dcase.read_predictions(output, test), test)))
-    return folder_runs.status(failures, "searched")
-
-
-def shots_as_marks(audio: Path, shots: Sequence[Event]) -> list[Mark]:
-    return [Mark(audio, shot.start_s, shot.end_s) for shot in shots]
-
-
-def after_shots(detections: Sequence[Detection], shots: Sequence[Event]) -> list[Event]:
-    """DCASE counts a prediction among the shots as false."""
-    return [Event(start_s, end_s) for start_s, end_s, _ in detections if (start_s + end_s) / 2 > shots[-1].end_s]
-
-
-def _fitted(memory: Memory, selection: Selection, options: "Options", config: Fitting) -> Detector:
-    detector = memory.fit(selection, options.channel or selection.channel, config)
-    low_hz, high_hz = detector.band_hz
-    progress.say(
-        f"Fitted from {len(selection.shots)} shot(s) and {len(selection.others)} other mark(s): "
-        f"{low_hz:.0f} to {high_hz:.0f} Hz, threshold {detector.threshold:.2f}."
-    )
-    return detector
-
-
-def _require_outputs(options: "Options", audio: Sequence[Path], *, tracks: Sequence[str] | None) -> None:
+def require_outputs(options: "Options", audio: Sequence[Path], *, tracks: Sequence[str] | None) -> None:
     """`tracks` names the recordings, if the output is a folder with an Audacity track for each."""
-    output, inputs = Path(options.output), [options.shots, options.detector]
+    output, inputs = Path(options.output), [options.shots, options.detector, options.feedback]
     if tracks is not None:
         if output.is_file():
             raise InputError(
@@ -126,5 +81,37 @@ def _require_outputs(options: "Options", audio: Sequence[Path], *, tracks: Seque
     outputs: dict[str, Path | str] = {
         "--output": output if tracks is None else output / "track",
         "--save": options.save,
+        "--report": options.report,
     }
     folder_runs.require_outputs(outputs, [*inputs, *audio])
+
+
+def _marks(options: "Options", root: Path) -> tuple[Selection, list[Verdict]]:
+    """A saved detector has none."""
+    if options.detector:
+        return Selection([], [], 0), []
+    selection = read_shots(options.shots, options.audio, label=options.label, label_column=options.label_column)
+    label = selection.shots[0].label
+    verdicts = read_verdicts(options.feedback, root, options.audio, label=label) if options.feedback else []
+    return selection._replace(channel=options.channel or selection.channel), verdicts
+
+
+def _detector(
+    memory: Memory, selection: Selection, verdicts: Sequence[Verdict], options: "Options", config: Fitting
+) -> Detector:
+    """Loads or fits it, and saves it if asked to."""
+    if options.detector:
+        detector = Detector.load(options.detector)
+    else:
+        detector = memory.fit(selection, verdicts, config)
+        (low_hz, high_hz), right = detector.band_hz, sum(right for _, right in verdicts)
+        taught = f", with {right} right and {len(verdicts) - right} wrong verdict(s)" if verdicts else ""
+        progress.say(
+            f"Fitted from {len(selection.shots)} shot(s) and {len(selection.others)} other mark(s){taught}: "
+            f"{low_hz:.0f} to {high_hz:.0f} Hz, threshold {detector.threshold:.2f}."
+        )
+    label = options.label or detector.label or exports.UNLABELLED
+    detector = dataclasses.replace(detector, label=label, channel=options.channel or detector.channel)
+    if options.save:
+        detector.save(options.save)
+    return detector

@@ -1,0 +1,158 @@
+"""The review page, in a browser."""
+
+import base64
+import csv
+import io
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+from scipy import special
+
+from data_pipeline.annotations import exports
+from data_pipeline.errors import InputError
+from experiments.reports import excerpts, review_page
+from npl_jax import Detection, Mark, Verdict, read_verdicts
+from npl_jax.detection import review, spectra
+from tests import scenery
+
+LABEL = '=</title><script>alert("label")</script>,{{ 7 * 7 }}'
+NAME = "=<img src=x onerror=alert(1)>\"', é #1.wav"
+
+
+def write(path, marks, found, *, verdicts=(), failures=(), copies=1):
+    audio, duration_s = marks[0].audio, marks[-1].end_s
+    calls = review.calls(found, 0.5)
+    results = exports.Results([exports.Searched(audio, audio.name, duration_s, calls)] * copies, LABEL, (2000, 4300), 0)
+    candidates = review.unmarked({audio: found}, [*marks[:5], *(mark for mark, _ in verdicts)])
+    contents = review_page.Review(results, 0.5, candidates, marks[:5], verdicts, failures)
+    review_page.write(path, contents, spectra.around(results.band_hz, [0.12], 22_050))
+    return path
+
+
+def content(address):
+    return io.BytesIO(base64.b64decode(address.partition(",")[2]))
+
+
+def download(page, path):
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def marks(tmp_path_factory):
+    return scenery.record(tmp_path_factory.mktemp("review") / NAME, rate=22_050, hz=3000, length_s=0.12, count=35)
+
+
+@pytest.fixture(scope="module")
+def found(marks):
+    return [
+        Detection(*mark.span, special.expit(odds)) for mark, odds in zip(marks, np.linspace(9, -2, 35), strict=True)
+    ]
+
+
+@pytest.fixture(scope="module")
+def path(marks, found):
+    return write(marks[0].audio.with_name("review.html"), marks, found, failures=[InputError(f"{NAME} is broken")])
+
+
+def test_shots_come_first_then_candidates_from_the_highest_score_to_the_lowest(path, found, visit):
+    page = visit(path)
+    assert page.locator("#shots .card").count() == 5
+    scores = page.locator("[data-score]").evaluate_all("cards => cards.map(card => +card.dataset.score)")
+    assert sorted(scores, reverse=True) == [detection.score for detection in found[5:]]
+    assert scores[:20] == sorted(scores[:20], reverse=True)
+    assert (scores[0], scores[19]) == (found[5].score, found[-1].score)
+    assert page.locator(".card:has-text('near miss')").count() == sum(detection.score <= 0.5 for detection in found)
+
+
+def test_labels_and_names_stay_text(path, visit):
+    page = visit(path)
+    assert (page.inner_text("h1"), page.title()) == (LABEL, f"{LABEL}: review")
+    assert set(page.locator(".name, td.text").all_text_contents()) == {NAME}
+    assert page.inner_text("li") == f"{NAME} is broken"
+
+
+def test_verdicts_by_key_and_click_survive_a_reload_and_download_as_feedback(path, marks, visit, tmp_path):
+    page = visit(path)
+    assert page.is_disabled("#download")
+    for key in ("r", "W", "r", "u", "ArrowRight", "w"):  # The third verdict is undone, and its card skipped.
+        page.keyboard.press(key)
+    last = page.locator("[data-score]").nth(19)
+    for button in ("Wrong", "Right"):
+        last.get_by_text(button).click()
+    page.reload()
+    assert page.inner_text("#count") == "2 right, 2 wrong"
+    states = page.locator("[data-score]").evaluate_all("cards => cards.map(card => card.dataset.verdict)")
+    assert states[:5] == ["right", "wrong", "", "wrong", ""]
+    verdicts = read_verdicts(download(page, tmp_path / "verdicts.csv"), label=LABEL)
+    assert [right for _, right in verdicts] == [True, False, False, True]
+    assert {mark.audio for mark, _ in verdicts} == {marks[0].audio}
+    np.testing.assert_allclose(
+        [verdicts[0].mark.span, verdicts[3].mark.span], [marks[5].span, marks[-1].span], atol=1e-6
+    )
+    with (tmp_path / "verdicts.csv").open(encoding="utf-8") as file:
+        assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
+
+
+def test_a_second_round_keeps_the_first_rounds_verdicts(marks, found, visit, tmp_path):
+    earlier = [Verdict(marks[5], True), Verdict(marks[6], False)]
+    page = visit(write(tmp_path / "again.html", marks, found[:9], verdicts=earlier))
+    assert page.locator("[data-score]").count() == 2
+    page.keyboard.press("w")
+    verdicts = read_verdicts(download(page, tmp_path / "verdicts.csv"))
+    assert [right for _, right in verdicts] == [True, False, False]
+    np.testing.assert_allclose([mark.span for mark, _ in verdicts], [mark.span for mark in marks[5:8]], atol=1e-6)
+
+
+def test_the_play_button_plays(path, visit):
+    card = visit(path).locator("#shots .card").first
+    card.get_by_text("Play").click()
+    played_s = card.locator("audio").evaluate(
+        "audio => new Promise(done => (audio.onended = () => done(audio.duration)))"
+    )
+    assert played_s == pytest.approx(0.92, abs=0.15)
+
+
+def test_the_page_fits_a_phone(path, visit):
+    page = visit(path)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_search_that_finds_nothing_gives_a_page_that_says_so(marks, visit, tmp_path):
+    page = visit(write(tmp_path / "none.html", marks, []))
+    page.keyboard.press("r")
+    assert "0 calls" in page.inner_text("header")
+    assert "Nothing else resembles the shots" in page.inner_text("main")
+
+
+def test_a_hundred_thousand_detections_are_sampled(marks, tmp_path):
+    rng = np.random.default_rng(0)
+    starts = rng.uniform(marks[5].start_s, marks[-2].start_s, 100_000)
+    found = [Detection(s, s + 0.12, score) for s, score in zip(starts, rng.uniform(0.51, 1, len(starts)), strict=True)]
+    text = write(tmp_path / "many.html", marks, found).read_text(encoding="utf-8")
+    assert "100,000 calls" in text
+    assert text.count("<article") == 105
+    assert len(text) < 3_000_000
+
+
+@pytest.mark.parametrize(("rate", "hz", "length_s", "slowing"), [(500_000, 60_000, 0.003, 12), (22_050, 3000, 0.1, 1)])
+def test_an_excerpt_shows_its_call_in_place_and_slows_only_ultrasound(rate, hz, length_s, slowing, tmp_path):
+    marks = scenery.record(tmp_path / "a.wav", rate=rate, hz=hz, length_s=length_s, kind="tone", rival=None, count=2)
+    resolution = spectra.around(band_hz := (0.9 * hz, 1.1 * hz), [length_s], rate)
+    assert excerpts.slowing(band_hz) == slowing
+    at_start = Mark(marks[0].audio, 0, length_s)
+    made = excerpts.make([at_start, *marks], excerpts.View(resolution, length_s, slowing, 0))
+    for excerpt in (made[mark] for mark in marks):  # The last one ends with the recording.
+        sound, played_rate = soundfile.read(content(excerpt.sound))
+        assert np.abs(np.fft.rfft(sound)).argmax() * played_rate / len(sound) == pytest.approx(hz / slowing, rel=0.07)
+        brightness = np.asarray(Image.open(content(excerpt.picture)).convert("L"))
+        rows, columns = np.nonzero(brightness > 0.9 * brightness.max())
+        assert (
+            excerpt.left - 2 < 100 * columns.min() / 320 < 100 * columns.max() / 320 < excerpt.left + excerpt.width + 2
+        )
+        assert np.interp(rows.mean(), [0, 159], [resolution.high_hz, resolution.low_hz]) == pytest.approx(hz, rel=0.07)
