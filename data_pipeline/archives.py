@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from data_pipeline import files
+from data_pipeline import files, require
 from data_pipeline.errors import InputError
 
 
@@ -30,5 +30,5 @@ def load(path: Path, *, kind: str, version: int) -> tuple[dict[str, Any], dict[s
             raise KeyError(kind)
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a saved {kind}, or is damaged. Save it again.") from error
-    files.require_version(header, version, path)
+    require.version(header, version, path)
     return header, traverse_util.unflatten_dict(arrays, sep="/")

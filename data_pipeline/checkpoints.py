@@ -10,7 +10,7 @@ import numpy as np
 from flax import serialization
 from orbax.checkpoint import v1 as ocp
 
-from data_pipeline import files, progress
+from data_pipeline import progress, require
 from data_pipeline.errors import InputError
 
 FORMAT_VERSION = 1
@@ -36,7 +36,7 @@ def save(folder: Path, step: int, state: Any, header: Mapping[str, Any], *, keep
     state = serialization.to_state_dict(jax.device_get(state))  # On the host, it loads on any device count.
     contents = {"state": state, "header": {**header, "format_version": FORMAT_VERSION, "crc32": _checksum(state)}}
     # When orbax runs out of room, its threads print tracebacks that nothing can catch.
-    files.require_writable(folder / str(step), size=sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)))
+    require.writable(folder / str(step), size=sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)))
     policy = ocp.training.preservation_policies.LatestN(keep)
     with (
         _alone(),
@@ -57,7 +57,7 @@ def load(folder: Path, like: Any = None) -> Checkpoint:
         try:
             with _alone():
                 header = ocp.load_checkpointables(path, {"header": None})["header"]
-                files.require_version(header, FORMAT_VERSION, path)
+                require.version(header, FORMAT_VERSION, path)
                 state = ocp.load_checkpointables(path, {"state": None})["state"]
             if header.get("crc32") not in (None, _checksum(state)):
                 raise OSError("The arrays have changed.")

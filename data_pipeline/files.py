@@ -1,20 +1,18 @@
-"""Writing files whole or not at all, and recognising them again."""
+"""Finding and reading files, and writing them whole or not at all."""
 
 import contextlib
-import errno
-import hashlib
 import json
 import os
 import shutil
-import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 import filelock
 import platformdirs
 
+from data_pipeline import require
 from data_pipeline.errors import InputError
 
 
@@ -70,33 +68,6 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: its JSON is nested too deeply or holds a huge number. Replace it.") from error
 
 
-def require_folder(path: Path, flag: str) -> None:
-    if not path.is_dir():
-        raise InputError(f"{flag}: {path} is not a folder. Check the path.")
-
-
-def require_at_most(path: Path, size: int, kind: str) -> None:
-    if path.is_file() and path.stat().st_size > size:
-        raise InputError(f"{path} is over {size >> 20} MB, the limit for a {kind}. Split it, or check the path.")
-
-
-def require_outside(written: Path, audio_folder: Path, flag: str) -> None:
-    if written.resolve().is_relative_to(audio_folder.resolve()):
-        raise InputError(f"{flag}: {written} is inside the audio folder {audio_folder}. Choose another place.")
-
-
-def require_not_input(output: Path, inputs: Iterable[Path], flag: str) -> None:
-    if output.is_dir():
-        raise InputError(f"{flag}: {output} is a folder. Name a file.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{flag}: {output} is also an input, and would be lost. Choose another name.")
-
-
-def require_version(header: Mapping[str, Any], supported: int, path: Path) -> None:
-    if (found := header.get("format_version")) != supported:
-        raise InputError(f"{path} has format version {found}, and this release reads {supported}. Upgrade to open it.")
-
-
 @contextlib.contextmanager
 def building(folder: Path) -> Iterator[Path | None]:
     """Yields an empty folder that becomes `folder` if the block succeeds, or None if `folder` exists.
@@ -106,7 +77,7 @@ def building(folder: Path) -> Iterator[Path | None]:
     if folder.is_dir():  # Without the lock, so that a finished cache may be read-only.
         yield None
         return
-    require_writable(folder)
+    require.writable(folder)
     partial = folder.with_name(f"{folder.name}.partial")
     with filelock.FileLock(folder.with_name(f"{folder.name}.lock")):
         if folder.is_dir():
@@ -123,17 +94,7 @@ def building(folder: Path) -> Iterator[Path | None]:
 
 def cache_folder(data_dir: str) -> Path:
     """The folder that `--data_dir` names, or the user's cache."""
-    return Path(data_dir).expanduser() if data_dir else platformdirs.user_cache_path("few-shot-sound")
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def fingerprint(value: Any) -> str:
-    """A short name for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return Path(data_dir) if data_dir else platformdirs.user_cache_path("few-shot-sound")
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -148,21 +109,3 @@ def visible_files(folder: Path) -> list[Path]:
 
 def _raise(error: OSError) -> None:
     raise error
-
-
-def identity(path: Path) -> tuple[str, int, int, int]:
-    """Changes whenever a file does, and costs no reading. Unlike the time of writing, that of change cannot be set."""
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def require_writable(path: Path, *, size: int = 4096) -> None:
-    """Fails now if so many bytes could not be written to `path`. A full disk still lets an empty file be made."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=path.parent) as probe:
-            probe.write(bytes(size))
-        if path.exists() and not os.access(path, os.W_OK):
-            raise PermissionError(errno.EACCES, "it is read-only")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}). Make room, or choose another place.") from error

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from data_pipeline import files
+from data_pipeline import files, require
 from data_pipeline.errors import InputError
 
 MAX_BYTES = 128 << 20  # About two million rows.
@@ -152,7 +152,7 @@ def writing(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[Se
 
 
 def _text(path: Path) -> str:
-    files.require_at_most(path, MAX_BYTES, "table")
+    require.at_most(path, MAX_BYTES, "table")
     return files.read_text(path)
 
 

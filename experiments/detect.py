@@ -18,10 +18,9 @@ from typing import Any
 from data_pipeline.annotations import exports
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
-from experiments import cli
+from experiments import cli, flags
 from npl_jax.detection.config import Fitting
 
-_PATHS = ("audio", "shots", "search", "output", "save", "detector", "checkpoint", "dcase_set", "report", "feedback")
 _FITTING_ONLY = ("audio", "shots", "label_column", "checkpoint", *(field.name for field in dataclasses.fields(Fitting)))
 _NOT_WITH = {
     "dcase_set": ("audio", "shots", "label", "label_column", "search", "save", "detector", "share", "report"),
@@ -69,8 +68,8 @@ def main(given: dict[str, Any]) -> int:
     if given.get("dcase_set") and given.get("format", "dcase") != "dcase":
         raise InputError("--dcase_set writes DCASE's format. Leave --format out.")
     needed = () if given.get("dcase_set") else ("search",) if given.get("detector") else ("audio", "shots")
-    cli.require(given, *needed, "output")
-    options = Options.pick(cli.with_home(given, *_PATHS))
+    flags.require(given, *needed, "output")
+    options = Options.pick(given)
     config = Fitting.pick({"complete": bool(options.dcase_set)} | given)
 
     from experiments.recipes.detect import (  # Late, so that help and mistakes in flags need not wait for JAX.

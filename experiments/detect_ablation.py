@@ -11,7 +11,7 @@ from typing import Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
-from experiments import cli
+from experiments import cli, flags
 from npl_jax.detection.config import PARTS, Fitting
 
 
@@ -28,7 +28,7 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> None:
-    cli.require(given, "dcase_set", "output", *(["absent"] if given.get("sparse_hour") else []))
+    flags.require(given, "dcase_set", "output", *(["absent"] if given.get("sparse_hour") else []))
     if "without" in given:
         raise InputError("--without does not apply here. Use --parts.")
     options, config = Options.pick(given), Fitting.pick({"complete": True} | given)

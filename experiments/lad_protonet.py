@@ -14,7 +14,7 @@ from typing import Any
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets import labels
 from data_pipeline.datasets.sources import TaggingSource
-from experiments import cli
+from experiments import cli, flags
 from experiments.training import launch
 from experiments.training.config import Run, Training
 from lad_jax.config import METHOD, Config, Protocol
@@ -26,7 +26,9 @@ _MOST_WAYS = 32
 def resolve(given: dict[str, Any]) -> tuple[Run, dict[str, Any]]:
     defaults: dict[str, Any] = {}
     if Run.pick(given).mode == "train" and (dataset := given.get("dataset", "demo")) in ("demo", "folder"):
-        defaults = cli.flagfile("lad_demo", SETTINGS) if dataset == "demo" else _sized_to_fit(TaggingSource.pick(given))
+        defaults = (
+            flags.flagfile("lad_demo", SETTINGS) if dataset == "demo" else _sized_to_fit(TaggingSource.pick(given))
+        )
     return launch.resolve(METHOD, SETTINGS, given, defaults)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
-from experiments import cli, lad_protonet
+from experiments import cli, flags, lad_protonet
 
 METHODS = ("baseline", "one_vs_rest", "lad", "ti", "lad_ti")
 _DEFINING = ("multi_label", "label_dependent", "taxonomy_informed", "beta")
@@ -29,15 +29,15 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> None:
-    cli.require(given, "workdir")
+    flags.require(given, "workdir")
     options, first = Options.pick(given), given.get("seed", 0)
-    workdir = Path(options.workdir).expanduser()
+    workdir = Path(options.workdir)
     runs = {
         name: [
-            lad_protonet.resolve(given | flags | {"seed": seed, "workdir": str(workdir / name / f"seed{seed}")})
+            lad_protonet.resolve(given | defining | {"seed": seed, "workdir": str(workdir / name / f"seed{seed}")})
             for seed in range(first, first + options.seeds)
         ]
-        for name, flags in _variants(options).items()
+        for name, defining in _variants(options).items()
     }
 
     from experiments.recipes.lad import sweep  # Late, so that help and mistakes in flags need not wait for JAX.
@@ -51,12 +51,12 @@ def _variants(options: Options) -> dict[str, dict[str, Any]]:
     for method in map(str.strip, options.methods.split(",")):
         if method not in METHODS:
             raise InputError(f"--methods must list some of {', '.join(METHODS)}; got {method!r}.")
-        paper = cli.flagfile(f"lad_fsd_{'beta15' if method == 'lad_ti' else method}", lad_protonet.SETTINGS)
-        flags = {name: paper[name] for name in _DEFINING}
+        paper = flags.flagfile(f"lad_fsd_{'beta15' if method == 'lad_ti' else method}", lad_protonet.SETTINGS)
+        defining = {name: paper[name] for name in _DEFINING}
         if method == "lad_ti":
-            variants |= {f"beta{beta:g}": flags | {"beta": beta} for beta in _numbers(options.betas)}
+            variants |= {f"beta{beta:g}": defining | {"beta": beta} for beta in _numbers(options.betas)}
         else:
-            variants[method] = flags
+            variants[method] = defining
     return variants
 
 

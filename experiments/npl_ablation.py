@@ -12,7 +12,7 @@ from typing import Any
 
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
-from experiments import cli, npl_protonet
+from experiments import cli, flags, npl_protonet
 from experiments.training import launch
 
 
@@ -23,9 +23,9 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> None:
-    cli.require(given, "workdir")
+    flags.require(given, "workdir")
     options, first = Options.pick(given), given.get("seed", 0)
-    workdir, runs = Path(options.workdir).expanduser(), {}
+    workdir, runs = Path(options.workdir), {}
     for seed in range(first, first + options.seeds):
         own = given | {"seed": seed, "workdir": str(workdir / f"seed{seed}")}
         run, settings = launch.resolve(npl_protonet.METHOD, npl_protonet.SETTINGS, own, npl_protonet.defaults(given))

@@ -12,7 +12,7 @@ from typing import Any
 
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.sources import DetectionSource
-from experiments import cli
+from experiments import cli, flags
 from experiments.training import launch
 from experiments.training.config import Run, Training
 from npl_jax.config import METHOD, Config, Inference
@@ -22,7 +22,7 @@ SETTINGS = (DetectionSource, Frontend, Config, Training, Inference)
 
 def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     dataset = given.get("dataset", "dcase" if given.get("source") or given.get("download") else "demo")
-    return cli.flagfile("npl_calls", SETTINGS) | (cli.flagfile("npl_demo", SETTINGS) if dataset == "demo" else {})
+    return flags.flagfile("npl_calls", SETTINGS) | (flags.flagfile("npl_demo", SETTINGS) if dataset == "demo" else {})
 
 
 def main(given: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ for another run, give that run's flags or flagfile: those that do not affect the
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import files
+from data_pipeline import require
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.sources import TAGGING_SETS, DetectionSource, Source, TaggingSource
 from data_pipeline.errors import InputError
@@ -20,7 +20,6 @@ from experiments import cli, lad_protonet, npl_protonet
 
 def main(given: dict[str, Any]) -> None:
     source: Source
-    given = cli.with_home(given, "source", "ontology")
     if (dataset := given.get("dataset", "demo")) == "dcase":
         given = npl_protonet.defaults(given) | given
         source = detection = DetectionSource.pick(given)
@@ -31,7 +30,7 @@ def main(given: dict[str, Any]) -> None:
     else:
         raise InputError(f"--dataset must be one of {', '.join(TAGGING_SETS)}, dcase; got {dataset!r}.")
     if source.source:
-        files.require_outside(source.cache, Path(source.source), "--data_dir")
+        require.outside(source.cache, Path(source.source), "--data_dir")
     for catalogue in catalogues:
         print(store.prepare(catalogue, Frontend.pick(given), source.cache).folder)
 

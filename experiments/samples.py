@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import files
+from data_pipeline import require
 from data_pipeline.datasets import samples
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings, setting
@@ -24,10 +24,10 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> None:
-    folder = Path(Options.pick(given).output).expanduser()
+    folder = Path(Options.pick(given).output)
     if folder.exists():
         raise InputError(f"--output: {folder} exists. Name a new folder.")
-    files.require_writable(folder)
+    require.writable(folder)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         samples.write(partial := Path(scratch, "samples"))
         partial.rename(folder)

@@ -7,10 +7,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import files
+from data_pipeline import files, require
 from data_pipeline.datasets import dcase
 from data_pipeline.settings import Settings, setting
-from experiments import cli
+from experiments import cli, flags
 from npl_jax.scoring import f_measure
 
 
@@ -22,17 +22,17 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> None:
-    cli.require(given, "predictions", "references")
+    flags.require(given, "predictions", "references")
     options = Options.pick(given)
-    table, folder = Path(options.predictions).expanduser(), Path(options.references).expanduser()
-    files.require_folder(folder, "--references")
+    table, folder = Path(options.predictions), Path(options.references)
+    require.folder(folder, "--references")
     references = dcase.read_test(folder, needs_audio=False, skip=[table])
     f_measure.require_scorable(references, "--references")
     scores = f_measure.score(dcase.read_predictions(table, references), references)
     if options.output:
-        output = Path(options.output).expanduser()
+        output = Path(options.output)
         inputs = [path for path in files.visible_files(folder) if path.suffix != ".json"]
-        files.require_not_input(output, [table, *inputs], "--output")
+        require.not_input(output, [table, *inputs], "--output")
         files.write_json(output, scores)
     print(f_measure.table(scores))
 

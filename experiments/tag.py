@@ -11,7 +11,7 @@ import dataclasses
 from typing import Any
 
 from data_pipeline.settings import Settings, setting
-from experiments import cli
+from experiments import cli, flags
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,8 +28,8 @@ class Options(Settings):
 
 
 def main(given: dict[str, Any]) -> int:
-    cli.require(given, "checkpoint", "examples", "audio", "output")
-    options = Options.pick(cli.with_home(given, "checkpoint", "examples", "audio", "output", "windows", "ontology"))
+    flags.require(given, "checkpoint", "examples", "audio", "output")
+    options = Options.pick(given)
 
     from experiments.recipes import tag  # Late, so that help and mistakes in flags need not wait for JAX.
 

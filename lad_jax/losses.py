@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-_EPSILON = 1e-12  # The root's gradient at zero is infinite.
+from data_pipeline.arrays import geometry
 
 
 def prototypes(support: jax.Array, carried: jax.Array) -> jax.Array:
@@ -20,9 +20,8 @@ def prototypes(support: jax.Array, carried: jax.Array) -> jax.Array:
 
 
 def distances(query: jax.Array, centres: jax.Array) -> jax.Array:
-    """The l2 distance from a [features] query to each of [classes, features]. Under `vmap`, one matrix product."""
-    squared = jnp.sum(query**2) - 2 * jnp.matmul(centres, query, precision="highest") + jnp.sum(centres**2, axis=-1)
-    return jnp.sqrt(jnp.maximum(squared, _EPSILON))
+    """Eq. 5's d, from a [features] query to each of [classes, features]: l2, and not squared."""
+    return geometry.distances(query, centres)
 
 
 def log_probabilities(class_distances: jax.Array, *, where: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline import files
+from data_pipeline import fingerprints
 from data_pipeline.errors import InputError
 from data_pipeline.shards.store import Store
 from npl_jax import spans
@@ -41,7 +41,7 @@ def index_classes(store: Store) -> Classes:
 def hold_out(classes: Classes, count: int, shots: int) -> tuple[Classes, Classes]:
     """Divides classes into those for training and those for early stopping, in the same way for every seed."""
     rich = {name: [o for o in found if len(o.positives) >= 2 * shots] for name, found in classes.items()}
-    eligible = sorted((name for name in rich if rich[name]), key=files.fingerprint)
+    eligible = sorted((name for name in rich if rich[name]), key=fingerprints.of_value)
     if len(eligible) < count or len(classes) <= count:
         raise InputError(
             f"--held_out_classes={count} needs that many classes with {2 * shots} POS events in one recording, and one "

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-_EPSILON = 1e-12  # The root's gradient at zero is infinite.
+from data_pipeline.arrays import geometry
 
 
 class Sets(NamedTuple):
@@ -26,7 +26,7 @@ def set_distances(queries: jax.Array, support: jax.Array) -> jax.Array:
     centres, prototypes = queries.mean(axis=1), support.mean(axis=1)
     scatter = jnp.sum(jnp.square(queries - centres[:, None]), axis=(1, 2))
     between = jnp.sum(jnp.square(centres[:, None] - prototypes), axis=-1)
-    return jnp.sqrt(scatter[:, None] + queries.shape[1] * between + _EPSILON)
+    return jnp.sqrt(scatter[:, None] + queries.shape[1] * between + geometry.EPSILON)
 
 
 def ppl(sets: Sets) -> jax.Array:

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 from data_pipeline.annotations.marks import Mark
-from data_pipeline.audio import synthesis
+from data_pipeline.audio import frontend, reading, synthesis
 from npl_jax import spans
 from npl_jax.scoring import matching
 
@@ -29,6 +29,11 @@ def record(path, *, rate, hz, length_s, kind="falling", rival="trill", count=15,
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, wave + 0.01 * synthesis.noise(rng, len(wave), rate, low_hz=rate / 400, high_hz=rate), rate)
     return marks
+
+
+def spectrogram(path, settings):
+    with reading.opened(path) as (rate, blocks):
+        return np.concatenate(list(frontend.from_blocks(blocks, rate, settings)))
 
 
 def f_measure(detections, marks):

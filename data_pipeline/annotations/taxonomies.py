@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from data_pipeline import downloads, files, tables
+from data_pipeline import downloads, files, require, tables
 from data_pipeline.errors import InputError
 from data_pipeline.taxonomy import Taxonomy, spelling
 
@@ -18,7 +18,7 @@ _MAX_BYTES = 32 << 20
 def read(path: Path | str) -> Taxonomy:
     """Recognises the format by its contents."""
     path = Path(path).expanduser()
-    files.require_at_most(path, _MAX_BYTES, "taxonomy")
+    require.at_most(path, _MAX_BYTES, "taxonomy")
     is_json = path.suffix.lower() == ".json" or files.read_text(path).lstrip().startswith(("[", "{"))
     return _from_json(path) if is_json else _from_table(path)
 

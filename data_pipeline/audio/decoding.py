@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 import soundfile
 
-from data_pipeline import files, progress
+from data_pipeline import fingerprints, progress
 from data_pipeline.audio import containers
 from data_pipeline.errors import InputError
 
@@ -100,7 +100,7 @@ def measure(path: Path) -> tuple[int, int]:
         with contextlib.suppress(soundfile.LibsndfileError):
             decoder.skip_to(stated - 1)
             return rate, stated
-    return rate, _surviving(path, files.identity(path))
+    return rate, _surviving(path, fingerprints.of_status(path))
 
 
 @functools.lru_cache(1024)

@@ -6,7 +6,6 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -56,12 +55,6 @@ class Frontend(Settings):
     def frame_rate(self, file_rate: int) -> float:
         """Frames for each true second of a recording."""
         return self.sample_rate / self.hop_length * file_rate / self.played_rate(file_rate)
-
-
-def from_file(path: Path, frontend: Frontend) -> Iterator[np.ndarray]:
-    """Yields the spectrogram of a file in float32 pieces of [frames, mels], in bounded memory."""
-    with reading.opened(path) as (sample_rate, blocks):
-        yield from from_blocks(blocks, sample_rate, frontend)
 
 
 def from_samples(samples: np.ndarray, sample_rate: int, frontend: Frontend) -> np.ndarray:

@@ -13,6 +13,14 @@ class Normalisation(NamedTuple):
     mean: Any
     deviation: Any
 
+    @classmethod
+    def from_lists(cls, lists: list[list[float]]) -> "Normalisation":
+        return cls(*np.array(lists, np.float32))
+
+    def as_lists(self) -> list[list[float]]:
+        """For JSON."""
+        return [values.tolist() for values in self]
+
     def __call__(self, features: Any) -> Any:
         """Normalises NumPy or JAX [..., mels]."""
         return (features - self.mean) / self.deviation

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-from data_pipeline import files
+from data_pipeline import fingerprints
 from data_pipeline.annotations import clip_lists
 from data_pipeline.datasets.recordings import Catalogue, Recording, Split, split_by_class
 from data_pipeline.errors import InputError
@@ -34,7 +34,7 @@ def read(source: Path, taxonomy: Taxonomy | None) -> Catalogue:
 
 def _hold_out_classes(recordings: Sequence[Recording]) -> list[Recording]:
     """A fifth of the classes for testing and a tenth for validation; nothing if they are too few or too entangled."""
-    classes = sorted({label for recording in recordings for label in recording.labels}, key=files.fingerprint)
+    classes = sorted({label for recording in recordings for label in recording.labels}, key=fingerprints.of_value)
     if len(classes) < _CLASSES_TO_HOLD_OUT:
         return []
     tested = max(5, len(classes) // 5)
@@ -60,7 +60,7 @@ def _hold_out_recordings(recordings: Sequence[Recording], source: Path) -> list[
     splits: dict[str, Split] = {}
     # Classes share recordings, so each gets its minimum before any gets its fifth.
     for share, (_, groups) in itertools.product((0, 0.2), classes):
-        free = iter(sorted(groups - splits.keys(), key=files.fingerprint))
+        free = iter(sorted(groups - splits.keys(), key=fingerprints.of_value))
         counts, held_out = collections.Counter(map(splits.get, groups)), max(_LEAST, int(share * len(groups)))
         wanted: dict[Split, int] = {"test": held_out, "validation": held_out, "train": _LEAST}
         for split, count in wanted.items():

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-from data_pipeline import files
+from data_pipeline import files, require
 from data_pipeline.annotations import taxonomies
 from data_pipeline.datasets import dcase, demo, demo_calls, esc50, folder, fsd_fs
 from data_pipeline.datasets.labels import Implied
@@ -43,7 +43,7 @@ class Source(Settings):
 
     def _given_folder(self) -> Path | None:
         if self.source:
-            files.require_folder(Path(self.source), "--source")
+            require.folder(Path(self.source), "--source")
         return Path(self.source) if self.source else None
 
 
@@ -68,9 +68,7 @@ class TaggingSource(Source):
         if self.dataset == "demo":
             return demo.create(self.cache)
         if self.dataset == "folder":
-            return folder.read(
-                Path(self.source).expanduser(), taxonomies.read(self.ontology) if self.ontology else None
-            )
+            return folder.read(Path(self.source), taxonomies.read(self.ontology) if self.ontology else None)
         published = _PUBLISHED[self.dataset]
         return published.read(self._given_folder() or published.download(self.cache))
 
@@ -108,7 +106,7 @@ class DetectionSource(Source):
         if self.test_set == EVALUATION_2022:
             return dcase.read_test(dcase.download(dcase.EVALUATION_2022, self.cache))
         if self.test_set:
-            files.require_folder(Path(self.test_set), "--test_set")
+            require.folder(Path(self.test_set), "--test_set")
             return dcase.read_test(Path(self.test_set))
         return dcase.read_test(dcase.find_set(self._folder(), "Validation_Set"))
 

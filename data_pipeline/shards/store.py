@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipeline import files
+from data_pipeline import files, fingerprints, require
 from data_pipeline.audio import normalisation
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.recordings import Catalogue, Recording, Split
@@ -55,14 +55,14 @@ def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
     """Opens the shards of exactly this audio, these labels and this frontend, and writes them first if need be."""
     paths = [catalogue.folder / recording.name for recording in catalogue.recordings]
     for parent in {path.parent for path in paths}:
-        files.require_outside(data_dir, parent, "--data_dir")
+        require.outside(data_dir, parent, "--data_dir")
     header = {
         "format_version": FORMAT_VERSION,
         "frontend": dataclasses.asdict(frontend),
         "recordings": [dataclasses.asdict(recording) for recording in catalogue.recordings],
     }
-    memory = data_dir / "digests" / f"{files.fingerprint([str(catalogue.folder.resolve()), catalogue.name])}.json"
-    key = files.fingerprint([header, digests.of_files(paths, memory)])
+    memory = data_dir / "digests" / f"{fingerprints.of_value([str(catalogue.folder.resolve()), catalogue.name])}.json"
+    key = fingerprints.of_value([header, digests.of_files(paths, memory)])
     folder = location(data_dir, f"{catalogue.name}-{key}")
     with files.building(folder) as partial:
         if partial:
@@ -76,7 +76,7 @@ def prepare(catalogue: Catalogue, frontend: Frontend, data_dir: Path) -> Store:
                     total += summary.moments
             measured = {
                 "shards": shards.relative_to(partial).as_posix(),
-                "normalisation": [values.tolist() for values in normalisation.from_moments(total)],
+                "normalisation": normalisation.from_moments(total).as_lists(),
                 "sample_rates": [summary.sample_rate for summary in summaries],
                 "lengths": [summary.frames for summary in summaries],
                 "loudest_frames": [summary.loudest_frame for summary in summaries],
@@ -92,7 +92,7 @@ def location(data_dir: Path, name: str) -> Path:
 def load(folder: Path) -> Store:
     """Opens a prepared folder."""
     manifest = files.read_json(folder / "manifest.json")
-    files.require_version(manifest, FORMAT_VERSION, folder)
+    require.version(manifest, FORMAT_VERSION, folder)
     frontend = Frontend(**manifest["frontend"])
     lengths = np.array(manifest["lengths"])
     shape = (int(lengths.sum()), frontend.mels)
@@ -102,7 +102,7 @@ def load(folder: Path) -> Store:
     return Store(
         folder=folder,
         frontend=frontend,
-        normalisation=normalisation.Normalisation(*np.array(manifest["normalisation"], np.float32)),
+        normalisation=normalisation.Normalisation.from_lists(manifest["normalisation"]),
         recordings=tuple(Recording.from_json(fields) for fields in manifest["recordings"]),
         lengths=lengths,
         offsets=np.cumsum(lengths) - lengths,

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import files
+from data_pipeline import files, require
 from data_pipeline.errors import InputError
 from experiments import cli
 from experiments.benchmarks.options import NAMES, Options
@@ -31,12 +31,12 @@ def main(given: dict[str, Any]) -> None:
         if missing := [library for library in _NEEDS.get(name, ["torch"]) if not importlib.util.find_spec(library)]:
             raise InputError(f"The baseline of {name} needs {missing[0]}. In the project, run: pip install '.[bench]'")
     if options.data:
-        files.require_folder(Path(options.data), "--data")
-    output = Path(options.output).expanduser()
+        require.folder(Path(options.data), "--data")
+    output = Path(options.output)
     ratios: dict[str, Any] = {}
     if options.output:
-        files.require_not_input(output, (), "--output")
-        files.require_writable(output)
+        require.not_input(output, (), "--output")
+        require.writable(output)
         ratios = files.read_json(output) if output.is_file() and output.stat().st_size else {}
         if not isinstance(ratios, dict):
             raise InputError(f"--output: {output} holds something other than ratios. Choose another name.")

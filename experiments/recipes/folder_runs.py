@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from data_pipeline import files, progress
+from data_pipeline import progress, require
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
 
@@ -19,8 +19,8 @@ def require_outputs(outputs: Mapping[str, Path | str], inputs: Sequence[Path | s
             raise InputError(f"{flag} and {earlier} name the same file. Change one of them.")
         if path.suffix.lower() in reading.SUFFIXES:
             raise InputError(f"{flag}: {path} is the name of a sound file. Choose another name.")
-        files.require_not_input(path, map(Path, filter(None, inputs)), flag)
-        files.require_writable(path)
+        require.not_input(path, map(Path, filter(None, inputs)), flag)
+        require.writable(path)
 
 
 def duration_s(path: Path) -> float:

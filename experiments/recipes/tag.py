@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_pipeline import files, parallel, progress, tables
+from data_pipeline import parallel, progress, require, tables
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
 from experiments.recipes import folder_runs
@@ -20,7 +20,7 @@ _COLUMNS = ("label", "score", "present")
 def run(options: "Options") -> int:
     """Returns the exit status."""
     names, checkpoint = reading.named(Path(options.audio), "--audio"), Path(options.checkpoint)
-    files.require_folder(checkpoint, "--checkpoint")
+    require.folder(checkpoint, "--checkpoint")
     inputs: list[Path | str] = [options.examples, options.ontology, *names, *checkpoint.glob("*.json*")]
     folder_runs.require_outputs({"--output": options.output, "--windows": options.windows}, inputs)
     tagger = Tagger(checkpoint, options.examples, ontology=options.ontology, channel=options.channel)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import files
+from data_pipeline import require
 from data_pipeline.datasets.sources import EVALUATION_2022, Source
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
@@ -26,7 +26,7 @@ def resolve(
     run = Run.pick(given)
     if not run.workdir:
         raise InputError("--workdir is missing. Name a folder for the checkpoints and results.")
-    workdir = Path(run.workdir).expanduser()
+    workdir = Path(run.workdir)
     if workdir.exists() and not workdir.is_dir():
         raise InputError(f"--workdir: {workdir} is a file. Name a folder.")
     saved = workdirs.read(workdir, method) if run.mode == "eval" or workdirs.is_trained(workdir) else None
@@ -37,11 +37,11 @@ def resolve(
     values = {**defaults, **earlier, **given}
     # Absolute, so that evaluation finds them from any working directory.
     paths = [name for name in workdirs.PATHS if _is_path(values.get(name))]
-    values |= {name: str(Path(values[name]).expanduser().resolve()) for name in paths}
+    values |= {name: str(Path(values[name]).resolve()) for name in paths}
     settings = {name: value for cls in classes for name, value in dataclasses.asdict(cls.pick(values)).items()}
     for folder in filter(_is_path, (settings["source"], settings.get("test_set"))):
-        files.require_outside(workdir, Path(str(folder)), "--workdir")
-        files.require_outside(Source.pick(settings).cache, Path(str(folder)), "--data_dir")
+        require.outside(workdir, Path(str(folder)), "--workdir")
+        require.outside(Source.pick(settings).cache, Path(str(folder)), "--data_dir")
     if saved:
         workdirs.require_same_settings(workdir, saved, settings, classes)
     return dataclasses.replace(run, workdir=str(workdir)), settings

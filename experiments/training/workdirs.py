@@ -8,7 +8,7 @@ from typing import Any
 
 import filelock
 
-from data_pipeline import files
+from data_pipeline import files, fingerprints, require
 from data_pipeline.audio.normalisation import Normalisation
 from data_pipeline.errors import InputError
 from data_pipeline.settings import Settings
@@ -27,18 +27,20 @@ class Record:
     data: dict[str, str]  # Fingerprints of the contents that training reads.
 
     def fingerprint(self) -> str:
-        return files.fingerprint([self.data, {k: v for k, v in self.settings.items() if k not in (*PATHS, "download")}])
+        return fingerprints.of_value(
+            [self.data, {k: v for k, v in self.settings.items() if k not in (*PATHS, "download")}]
+        )
 
     def header(self, normalisation: Normalisation) -> dict[str, Any]:
         """All that a checkpoint needs beside its weights."""
-        return dataclasses.asdict(self) | {"normalisation": [values.tolist() for values in normalisation]}
+        return dataclasses.asdict(self) | {"normalisation": normalisation.as_lists()}
 
 
 def read(workdir: Path, method: str, *, flag: str = "--workdir") -> Record:
     if not is_claimed(workdir):
         raise InputError(f"{flag}: {workdir} holds no run. Check the path, or train there first.")
     saved = files.read_json(workdir / _NAME)
-    files.require_version(saved, FORMAT_VERSION, workdir / _NAME)
+    require.version(saved, FORMAT_VERSION, workdir / _NAME)
     if saved["method"] != method:
         raise InputError(f"{flag}: {workdir} was made by {saved['method']}, not {method}. Use another folder.")
     return Record(method, saved["settings"], saved["data"])
@@ -85,7 +87,7 @@ def claim(workdir: Path, record: Record) -> None:
 
 @contextlib.contextmanager
 def locked(workdir: Path) -> Iterator[None]:
-    files.require_writable(workdir / "results.json")
+    require.writable(workdir / "results.json")
     try:
         lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:

@@ -38,7 +38,7 @@ class Network:
         config, frontend = Config.pick(header["settings"]), Frontend.pick(header["settings"])
         if config.is_layered:  # It ignores level, so a faint recording need not sink into the floor.
             frontend = dataclasses.replace(frontend, power_floor=min(frontend.power_floor, _NO_FLOOR))
-        normalisation = Normalisation(*np.array(header["normalisation"], np.float32))
+        normalisation = Normalisation.from_lists(header["normalisation"])
         return cls(config, dataclasses.replace(frontend, slow_above_hz=0), normalisation, jax.device_put(variables))
 
     def embed(self, windows: np.ndarray) -> np.ndarray:

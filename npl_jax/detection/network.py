@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
+from data_pipeline.arrays import geometry
 from npl_jax import encoders
-from npl_jax.inference import scores
 
 STRIDE = 2  # Spectrogram frames for each decision.
 FEATURES = 32
@@ -47,7 +47,7 @@ class Member(NamedTuple):
 
 def log_odds(embeddings: jax.Array, sums: jax.Array, counts: jax.Array) -> jax.Array:
     """The call's prototype against those of every other kind that has been seen, for [..., features]."""
-    distances = scores.prototype_distances(embeddings, sums / jnp.maximum(counts, 1e-3)[:, None])
+    distances = geometry.distances(embeddings, sums / jnp.maximum(counts, 1e-3)[:, None])
     return -distances[..., 0] - jax.nn.logsumexp(-distances[..., 1:], axis=-1, where=counts[1:] > 1e-2)
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from data_pipeline.audio import frontend, normalisation, reading
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.errors import InputError
+from tests import scenery
 
 PAPER = Frontend(sample_rate=44_100, fft_length=1024, window_length=882, hop_length=441, low_hz=0.0)
 
@@ -35,7 +36,7 @@ def librosa_power(samples, settings):
 def test_log_mel_of_a_file_of_several_blocks_equals_librosas(settings, tmp_path):
     samples = noise(600_001)
     soundfile.write(tmp_path / "a.wav", samples, settings.sample_rate, "FLOAT")
-    ours = np.concatenate(list(frontend.from_file(tmp_path / "a.wav", settings)))
+    ours = scenery.spectrogram(tmp_path / "a.wav", settings)
     np.testing.assert_allclose(ours, np.log(librosa_power(samples, settings) + settings.power_floor), atol=1e-3)
 
 
@@ -92,7 +93,7 @@ def test_moments_of_pieces_give_the_statistics_of_the_whole():
 def test_pcen_of_a_file_of_several_blocks_equals_librosas(tmp_path):
     settings, samples = Frontend(compression="pcen"), noise(600_001) * np.sin(np.arange(600_001) / 3000) ** 2
     soundfile.write(tmp_path / "a.wav", samples, 16_000, "FLOAT")
-    ours = np.concatenate(list(frontend.from_file(tmp_path / "a.wav", settings)))
+    ours = scenery.spectrogram(tmp_path / "a.wav", settings)
     power = librosa_power(samples * 2.0**31, settings)
     expected = librosa.pcen(np.concatenate([power[[0] * 2000], power]), sr=16_000, hop_length=320, axis=0)[2000:]
     np.testing.assert_allclose(ours, expected, atol=1e-3)

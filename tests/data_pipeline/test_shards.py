@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from data_pipeline.audio import frontend
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets.recordings import Catalogue, Recording
 from data_pipeline.errors import InputError
 from data_pipeline.shards import feeding, store, writing
+from tests import scenery
 
 
 def make_catalogue(folder, durations_s):
@@ -29,7 +29,7 @@ def catalogue(tmp_path):
 def test_shards_hold_each_recording_and_statistics_come_from_training(catalogue, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_SHARD_RECORDINGS", 2)
     prepared = store.prepare(catalogue, Frontend(), tmp_path / "cache")
-    expected = [np.concatenate(list(frontend.from_file(catalogue.folder / f"{i}.wav", Frontend()))) for i in range(3)]
+    expected = [scenery.spectrogram(catalogue.folder / f"{i}.wav", Frontend()) for i in range(3)]
     assert len(list(prepared.folder.rglob("*.array_record-*"))) == 2
     assert prepared.recordings == catalogue.recordings
     for index, features in enumerate(expected):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments import cli, lad_protonet, lad_sweep
+from experiments import flags, lad_protonet, lad_sweep
 from experiments.recipes.lad import runs
 from lad_jax.config import Config
 
@@ -18,10 +18,10 @@ ROWS = {
 
 @pytest.mark.parametrize("row", ROWS)
 def test_the_papers_flagfiles_differ_only_in_the_method(row):
-    flags, full = (cli.flagfile(f"lad_fsd_{name}", lad_protonet.SETTINGS) for name in (row, "beta15"))
+    own, full = (flags.flagfile(f"lad_fsd_{name}", lad_protonet.SETTINGS) for name in (row, "beta15"))
     defining = ("multi_label", "label_dependent", "taxonomy_informed", "beta")
-    assert flags == full | dict(zip(defining, ROWS[row], strict=True))
-    assert (Config.pick(flags).encoder, flags["window_length"] / flags["sample_rate"]) == ("vgg8", 0.02)
+    assert own == full | dict(zip(defining, ROWS[row], strict=True))
+    assert (Config.pick(own).encoder, own["window_length"] / own["sample_rate"]) == ("vgg8", 0.02)
 
 
 def test_a_sweep_tabulates_its_runs_and_repeats_none(command, data_dir, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from data_pipeline.datasets import demo_calls
-from experiments import cli, npl_protonet
+from experiments import flags, npl_protonet
 from experiments.training import launch
 
 # 7 ways of 2 x 2 x 5 segments do not divide among three devices, nor do the 80 of an adaptation step.
@@ -100,12 +100,12 @@ def test_a_fine_tuned_folder_refuses_more_pretraining_and_the_other_method(train
     ("system", "loss", "adapts"), [(0, "npl", 0), (1, "distance_npl", 0), (2, "npl", 1), (3, "distance_npl", 1)]
 )
 def test_the_papers_flagfiles_hold_its_settings(system, loss, adapts, tmp_path):
-    given = cli.flagfile(f"npl_s{system}", npl_protonet.SETTINGS) | {"download": True, "workdir": str(tmp_path)}
+    given = flags.flagfile(f"npl_s{system}", npl_protonet.SETTINGS) | {"download": True, "workdir": str(tmp_path)}
     _, settings = launch.resolve("npl_protonet", npl_protonet.SETTINGS, given, npl_protonet.defaults(given))
     paper = {"sample_rate": 22_050, "slow_above_hz": 0, "encoder": "residual", "ways": 45, "shots": 5, "augment": False}
     assert settings.items() >= {**paper, "finetune_loss": loss}.items()
     assert bool(settings["adapt_steps"]) == adapts
-    assert cli.flagfile("npl_calls", npl_protonet.SETTINGS).keys() <= given.keys()  # None of its values leaks in.
+    assert flags.flagfile("npl_calls", npl_protonet.SETTINGS).keys() <= given.keys()  # None of its values leaks in.
 
 
 def test_the_field_detector_starts_from_a_runs_encoder(trained, command, validation_set, tmp_path):

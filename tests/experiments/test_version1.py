@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_pipeline.audio import frontend
 from data_pipeline.shards import store
-from experiments import lad_protonet
+from experiments import flags, lad_protonet
 from experiments.recipes.npl import runs
 from experiments.training import workdirs
 from lad_jax import Tagger
 from npl_jax import Detector
+from tests import scenery
 from tests.fixtures import version1
 
 
@@ -30,7 +30,7 @@ def test_shards():
     opened = store.load(folder)
     assert len(opened.recordings) == 54
     for index, recording in enumerate(opened.recordings):
-        expected = np.concatenate(list(frontend.from_file(Path("set") / recording.name, opened.frontend)))
+        expected = scenery.spectrogram(Path("set") / recording.name, opened.frontend)
         np.testing.assert_allclose(opened.features(index), expected, atol=0.01)
 
 
@@ -42,7 +42,7 @@ def test_a_lad_run_evaluates_as_it_did_tags_and_resumes():
         assert after[name] == pytest.approx(before[name], abs=0.2)
     tagger = Tagger("lad", {label: [f"set/audio/{label}{take}.wav" for take in (0, 2)] for label in ("cat", "cow")})
     assert [tag.present for tag in tagger.tag("set/audio/cow1.wav")] == [False, True]
-    lad_protonet.main(lad_protonet.cli.parse([*version1.LAD, "--steps=3"], (lad_protonet.Run, *lad_protonet.SETTINGS)))
+    lad_protonet.main(flags.parse([*version1.LAD, "--steps=3"], (lad_protonet.Run, *lad_protonet.SETTINGS)))
     assert [json.loads(line)["step"] for line in Path("lad/metrics.jsonl").read_text().splitlines()] == [2, 3]
     assert len(list(Path("cache/shards").glob("*/"))) == 1
 

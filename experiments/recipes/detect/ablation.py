@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from data_pipeline import files, parallel, progress
+from data_pipeline import files, parallel, progress, require
 from data_pipeline.annotations.events import Event
 from data_pipeline.audio import reading
 from data_pipeline.datasets import dcase
@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 def run(options: "Options", runs: Mapping[str, Sequence[Fitting]]) -> str:
     """Takes each part's settings, one for each seed; writes the figures and returns their table."""
-    files.require_folder(Path(options.dcase_set), "--dcase_set")
+    require.folder(Path(options.dcase_set), "--dcase_set")
     test = dcase.read_test(Path(options.dcase_set))
     f_measure.require_scorable(test, "--dcase_set")
     absent = reading.find(Path(options.absent)) if options.absent else []
-    files.require_not_input(
+    require.not_input(
         Path(options.output), [p for p in files.visible_files(test.folder) if p.suffix != ".json"], "--output"
     )
-    files.require_writable(Path(options.output))
+    require.writable(Path(options.output))
     outcome = {}
     for part, configs in runs.items():
         shown = progress.bar(configs, title=f"without {part}", unit="seed", total=len(configs))

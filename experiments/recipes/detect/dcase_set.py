@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_pipeline import files, progress
+from data_pipeline import files, progress, require
 from data_pipeline.annotations import dcase as dcase_tables
 from data_pipeline.annotations.events import Event, first_shots
 from data_pipeline.annotations.marks import Detection, Mark, Selection
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def run(options: "Options", config: Fitting) -> int:
     """Returns the exit status."""
     folder, output = Path(options.dcase_set), Path(options.output)
-    files.require_folder(folder, "--dcase_set")
+    require.folder(folder, "--dcase_set")
     stems = {path.resolve().with_suffix("") for path in reading.find(folder)}
     if output.resolve().with_suffix("") in stems:
         raise InputError(f"--output: {output} is the name of a recording's table, an input. Choose another name.")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import data_pipeline
 import npl_jax
-from data_pipeline import files, parallel, progress
+from data_pipeline import files, fingerprints, parallel, progress, require
 from data_pipeline.annotations.marks import Detection, Selection, Verdict, divided
 from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
@@ -30,23 +30,23 @@ class Outcome(NamedTuple):
 
 class Memory:
     def __init__(self, cache: Path, *, avoiding: Path, checkpoint: str) -> None:
-        files.require_outside(cache, avoiding, "--data_dir")
+        require.outside(cache, avoiding, "--data_dir")
         self._pretrained: Pretrained | None
         self._pretrained, self._weights = _pretrained(Path(checkpoint)) if checkpoint else (None, [])
         sources = [
             path for package in (data_pipeline, npl_jax) for path in sorted(Path(package.__path__[0]).rglob("*.py"))
         ]
-        self._folder = cache / "searches" / files.fingerprint(list(map(files.file_digest, sources)))
-        files.require_writable(self._folder / "progress")
+        self._folder = cache / "searches" / fingerprints.of_value(list(map(fingerprints.of_contents, sources)))
+        require.writable(self._folder / "progress")
 
     def fit(
         self, selection: Selection, verdicts: Sequence[Verdict], config: Fitting, *, quiet: bool = False
     ) -> Detector:
         marks = [
-            [(files.identity(mark.audio), *mark.span, mark.label, mark.band_hz) for mark in group]
+            [(fingerprints.of_status(mark.audio), *mark.span, mark.label, mark.band_hz) for mark in group]
             for group in (selection.shots, selection.others, *divided(verdicts))
         ]
-        name = files.fingerprint([marks, selection.channel, dataclasses.asdict(config), self._weights])
+        name = fingerprints.of_value([marks, selection.channel, dataclasses.asdict(config), self._weights])
         path = self._folder / f"{name}.detector"
         with contextlib.suppress(InputError):
             return Detector.load(path)
@@ -71,10 +71,10 @@ class Memory:
         Near misses are kept too, so that a review or another threshold needs no second search.
         """
         threshold = min(threshold, review.LOWEST_SCORE)
-        folder = self._folder / files.fingerprint([detector.fingerprint(), threshold])
+        folder = self._folder / fingerprints.of_value([detector.fingerprint(), threshold])
 
         def place(path: Path) -> Path:
-            return folder / f"{files.fingerprint(files.identity(path))}.json"
+            return folder / f"{fingerprints.of_value(fingerprints.of_status(path))}.json"
 
         def remaining_s(path: Path) -> float:
             duration_s = folder_runs.duration_s(path)  # Even if it is done, so that a damaged file is named again.
@@ -112,5 +112,7 @@ def _pretrained(workdir: Path) -> tuple[Pretrained, list[object]]:
     config = Config.pick(workdirs.read(workdir, METHOD, flag="--checkpoint").settings)
     stage = stages.stage_name(config)
     variables = {name: layers["encoder"] for name, layers in loop.best(workdir, stage).state.items()}
-    identities = [files.identity(path) for path in files.visible_files(workdir / "checkpoints" / stage / "best")]
+    identities = [
+        fingerprints.of_status(path) for path in files.visible_files(workdir / "checkpoints" / stage / "best")
+    ]
     return Pretrained(config.encoder, variables), list(identities)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_pipeline import files, progress
+from data_pipeline import files, progress, require
 from data_pipeline.annotations import exports
 from data_pipeline.annotations.marks import Selection, Verdict
 from data_pipeline.annotations.shots import read_shots
@@ -75,9 +75,9 @@ def require_outputs(options: "Options", audio: Sequence[Path], *, tracks: Sequen
             raise InputError(
                 f"--output: {output} is a file, and Audacity needs a track for each recording. Name a folder."
             )
-        files.require_outside(output, Path(options.search or options.audio), "--output")
+        require.outside(output, Path(options.search or options.audio), "--output")
         for name in tracks:
-            files.require_not_input(output / f"{name}.txt", map(Path, filter(None, inputs)), "--output")
+            require.not_input(output / f"{name}.txt", map(Path, filter(None, inputs)), "--output")
     outputs: dict[str, Path | str] = {
         "--output": output if tracks is None else output / "track",
         "--save": options.save,

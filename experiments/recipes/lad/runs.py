@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from data_pipeline import checkpoints, files, progress
+from data_pipeline import checkpoints, files, fingerprints, progress
 from data_pipeline.audio.frontend import Frontend
 from data_pipeline.datasets import labels as labelling
 from data_pipeline.datasets.sources import TaggingSource
@@ -61,7 +61,7 @@ def _train(workdir: Path, settings: Mapping[str, Any], held: contextlib.ExitStac
     protocol.require_enough(*_held_out(catalogue.recordings), Protocol.pick(settings))
     held.enter_context(cluster.locked(workdir))
     store = stores.prepare(catalogue, Frontend.pick(settings), source.cache)
-    links = files.fingerprint([labels.classes, hierarchy.parents.tolist(), hierarchy.distances.tolist()])
+    links = fingerprints.of_value([labels.classes, hierarchy.parents.tolist(), hierarchy.distances.tolist()])
     record = workdirs.Record(METHOD, dict(settings), {"recordings": store.folder.name, "taxonomy": links})
     cluster.claim(workdir, record)
     if cluster.is_leader():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from data_pipeline import files
+from data_pipeline import files, fingerprints
 from data_pipeline.datasets.recordings import Catalogue
 from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.shards.store import Store
@@ -52,7 +52,7 @@ def _system(settings: Mapping[str, Any], loss: str, *, adapted: bool) -> dict[st
 
 def _f_measure(workdir: Path, test: Catalogue, store: Store, settings: Mapping[str, Any], *, name: str) -> float:
     """Searches and scores, unless that was already done with the same settings, audio and references."""
-    key = files.fingerprint([settings, store.folder.name, [recording.events for recording in test.recordings]])
+    key = fingerprints.of_value([settings, store.folder.name, [recording.events for recording in test.recordings]])
     output = workdir / "ablation" / f"{name}-{key}"
     if not (output / "results.json").exists():
         runs.evaluate(*runs.load(workdir, settings), test, store, output=output)

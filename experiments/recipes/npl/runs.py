@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from data_pipeline import files, progress
 from data_pipeline.annotations import dcase as dcase_tables
 from data_pipeline.annotations.events import first_shots
@@ -67,7 +65,7 @@ def load(workdir: Path, settings: Mapping[str, Any]) -> tuple[searching.Searcher
     """A searcher with these settings, and the best variables of their last stage."""
     config = Config.pick(settings)
     _, variables, header = loop.best(workdir, stages.stage_name(config))
-    normalisation = Normalisation(*np.array(header["normalisation"], np.float32))
+    normalisation = Normalisation.from_lists(header["normalisation"])
     return searching.Searcher(normalisation, config, Inference.pick(settings), Training.pick(settings)), variables
 
 
