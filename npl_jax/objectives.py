@@ -11,7 +11,7 @@ from npl_jax import losses, sampling
 from npl_jax.config import Config
 from npl_jax.model import Outputs
 
-_PROTOTYPICAL = {
+FINETUNING = {
     "none": (losses.ppl, sampling.in_order),  # Without fine-tuning, the loss stays that of pretraining.
     "npl": (losses.npl, sampling.in_order),
     "distance_npl": (losses.npl, sampling.by_distance),
@@ -27,13 +27,13 @@ def pretraining_loss(outputs: Outputs, config: Config) -> jax.Array:
 
 def finetuning_loss(outputs: Outputs, config: Config) -> jax.Array:
     """NPL or distance-based NPL (Section 2.3)."""
-    loss, divide = _PROTOTYPICAL[config.finetune_loss]
+    loss, divide = FINETUNING[config.finetune_loss]
     return loss(divide(*_sides(outputs.embeddings, config)))
 
 
 def adaptation_loss(outputs: Outputs, config: Config) -> jax.Array:
     """The same loss for one recording. Its "classes" are draws of one class, so each is an episode of its own."""
-    loss, divide = _PROTOTYPICAL[config.finetune_loss]
+    loss, divide = FINETUNING[config.finetune_loss]
     positives, negatives = _sides(outputs.embeddings, config)
     return jax.vmap(lambda *sides: loss(divide(*sides)))(positives[:, None], negatives[:, None]).mean()
 

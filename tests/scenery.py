@@ -9,7 +9,7 @@ from npl_jax import spans
 from npl_jax.scoring import matching
 
 
-def record(path, *, rate, hz, length_s, kind="falling", rival="trill", count=15, duty=0.15, seed=0):
+def record(path, *, rate, hz, length_s, kind="falling", rival="trill", rival_pitch=0.6, count=15, duty=0.15, seed=0):
     """Writes calls between rivals at another pitch, with the last call ending on the last sample. Returns its marks."""
     rng, pieces, marks, position = np.random.default_rng(seed), [], [], 0
 
@@ -20,7 +20,7 @@ def record(path, *, rate, hz, length_s, kind="falling", rival="trill", count=15,
     for index in range(count):
         gap = np.zeros(round(rate * length_s * (1 / duty - 1) * rng.uniform(0.8, 1.2)))
         if rival and index % 2:
-            other = sound(rival, 0.6 * hz, length_s)
+            other = sound(rival, rival_pitch * hz, length_s)
             gap[len(gap) // 3 :][: len(other)] = other
         pieces += [gap, call := sound(kind, hz, length_s)]
         position += len(gap) + len(call)

@@ -14,8 +14,8 @@ from data_pipeline.settings import Settings, setting
 from data_pipeline.taxonomy import Taxonomy
 
 EVALUATION_2022 = "evaluation2022"
-TAGGING_SETS = ("demo", "esc50", "fsd_fs", "folder")
 _PUBLISHED = {"esc50": esc50, "fsd_fs": fsd_fs}
+TAGGING_SETS = ("demo", *_PUBLISHED, "folder")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from data_pipeline.audio import reading
 from data_pipeline.errors import InputError
 from npl_jax.detection import feedback, fitting, limits, material, network, salience, scanning, spectra
 from npl_jax.detection.config import Fitting
-from npl_jax.detection.rules import Rules
+from npl_jax.detection.rules import Rules, shots_threshold
 
 FORMAT_VERSION = 1
 
@@ -181,14 +181,10 @@ class Detector:
 
 def _rules(gathered: material.Material, members: Sequence[network.Member], encoder_name: str) -> Rules:
     rules = Rules.from_shots(gathered.shots)
-
-    def decide(group: Sequence[network.Member]) -> np.ndarray:
-        pieces = scanning.scan([gathered.ratios], group, encoder_name=encoder_name, smoothing=rules.smoothing)
-        return np.concatenate(list(pieces))
-
-    if gathered.has_verdicts:
-        return dataclasses.replace(rules, threshold=feedback.threshold(gathered, [decide([one]) for one in members]))
-    return rules.with_threshold_from(gathered.shots, decide(members))
+    pieces = scanning.scan([gathered.ratios], members, encoder_name=encoder_name, smoothing=rules.smoothing)
+    decisions = np.concatenate(list(pieces))
+    threshold = feedback.threshold(gathered, decisions, from_shots=shots_threshold(gathered.shots, decisions))
+    return dataclasses.replace(rules, threshold=threshold)
 
 
 def _band(shots: Sequence[Mark], survey: spectra.Resolution, channel: int) -> tuple[float, float]:

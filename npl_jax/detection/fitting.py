@@ -43,12 +43,12 @@ def fit(
 ) -> list[network.Member]:
     """Fits each member on its own thread, from its own seed. `advance` is called after every step."""
     saliences = salience.salience(material.ratios, smoothing_frames=1.5)
+    taught = feedback.taught(material)
+    known = beliefs.initial(taught, saliences, complete=config.complete and config.without != "gaps")
     name = pretrained.encoder_name if pretrained else ""
 
     def fit_member(index: int) -> network.Member:
         rng = np.random.default_rng([config.seed, index])
-        taught = feedback.taught(material, index, config.networks)
-        known = beliefs.initial(taught, saliences, complete=config.complete and config.without != "gaps")
         sounds = banks.make(rng, taught, saliences, octave=octave, config=config)
         member, optimiser = _initial(rng, pretrained)
         spared = np.zeros((0, 2), int)

@@ -32,10 +32,6 @@ class Material(NamedTuple):
     rejected: np.ndarray
     beside_shots: np.ndarray  # [frames], True in a recording that holds a shot.
 
-    @property
-    def has_verdicts(self) -> bool:
-        return bool(len(self.confirmed) or len(self.rejected))
-
 
 def gather(
     shots: Sequence[Mark],

@@ -36,16 +36,17 @@ class Rules:
             smoothing=int(np.clip(0.75 * lengths.min(), 1, scanning.MOST_SMOOTHING)),
         )
 
-    def with_threshold_from(self, shots: np.ndarray, decisions: np.ndarray) -> "Rules":
-        """A third of the typical shot's log odds: calls that the networks have not seen score well below them."""
-        return dataclasses.replace(self, threshold=float(np.clip(np.median(peaks(shots, decisions)) / 3, 0.5, 3.0)))
-
     def calls(self, decisions: Iterable[np.ndarray], threshold: float) -> list[events.Run]:
         """From the pieces that `scanning.scan` yields, at a threshold in log odds. A lower one only adds calls."""
         levels = [0.0, min(threshold, FAINT)]
         clear, faint = events.find(decisions, thresholds=levels, max_gap=self.max_gap, min_length=self.min_length)
         runs = [*clear, *itertools.compress(faint, ~spans.overlapping(spans.table(faint), spans.table(clear)))]
         return sorted(run for run in runs if run.peak > threshold)
+
+
+def shots_threshold(shots: np.ndarray, decisions: np.ndarray) -> float:
+    """A third of the typical shot's log odds: calls that the networks have not seen score well below them."""
+    return float(np.clip(np.median(peaks(shots, decisions)) / 3, 0.5, 3.0))
 
 
 def peaks(marked: np.ndarray, decisions: np.ndarray) -> np.ndarray:

@@ -107,12 +107,17 @@ def test_a_dcase_set_is_searched_from_its_shots_alone(tmp_path, data_dir, capsys
     ]
 
 
-def test_the_ablation_measures_false_alarms(command, data_dir, field, tmp_path):
+def test_the_ablation_measures_false_alarms_and_feedback(command, data_dir, field, tmp_path):
     values = {"dcase_set": demo_calls.create(data_dir) / "Validation_Set" / "birds", "absent": field[0] / "season"}
-    command("detect_ablation", *flags(values | QUICK | {"output": tmp_path / "a.json", "parts": "echoes", "seeds": 1}))
+    command(
+        "detect_ablation",
+        *flags(values | QUICK | {"output": tmp_path / "a.json", "parts": "echoes", "seeds": 1, "verdicts": 8}),
+    )
     figures = json.loads((tmp_path / "a.json").read_text())["echoes"]
     assert figures["f_measure"]["mean"] > 80
     assert figures["false_alarms_per_hour"]["mean"] < 30 / (24 / 3600)  # The rate of that audio's own calls.
+    assert figures["unjudged_f_after"]["mean"] > 80
+    assert figures["unjudged_false_alarms_before"]["mean"] <= figures["false_alarms_per_hour"]["mean"]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +130,9 @@ def test_the_ablation_measures_false_alarms(command, data_dir, field, tmp_path):
         ({"search": "absent"}, "does not exist"),
         ({"audio": "absent.wav"}, "no such sound file"),
         ({"detector": "labels.txt"}, "does not go with --detector"),
+        ({"report": "labels.txt"}, "--report: labels.txt is also an input"),
+        ({"report": "out.csv"}, "name the same file"),
+        ({"feedback": "labels.txt"}, "no header with the columns start_s, end_s and verdict"),
         ({"checkpoint": "season"}, "--checkpoint: season holds no run"),
         ({"search": "season", "data_dir": "season/cache"}, "inside the audio folder"),
     ],
@@ -135,3 +143,37 @@ def test_a_mistake_is_refused_before_any_work(change, message, field, data_dir, 
     with pytest.raises(InputError, match=message):
         run(**fit | {"output": "out.csv", "data_dir": data_dir} | change)
     assert sorted(path.name for path in folder.iterdir()) == ["labels.txt", "marked.wav", "season"]
+
+
+def test_verdicts_from_the_page_teach_the_detector_a_look_alike(field, visit, data_dir, tmp_path):
+    """The look-alike sings only in the searched recording, so the shots cannot have warned of it."""
+    marks = scenery.record(tmp_path / "wood" / "a.wav", **BIRD, count=100, seed=1, rival="falling", rival_pitch=0.83)
+    values = field[2] | {"search": tmp_path / "wood", "data_dir": data_dir, "output": tmp_path / "calls.csv"}
+    run(**values, report=tmp_path / "review.html")
+    before, page = calls_in(tmp_path / "calls.csv", "a.wav"), visit(tmp_path / "review.html")
+    shown = page.locator("[data-row]").evaluate_all("cards => cards.map(card => card.dataset.row.split(','))")[:20]
+    answers = [any(abs(float(row[1]) - mark.start_s) < 0.05 for mark in marks) for row in shown]
+    for right in answers:
+        page.keyboard.press("r" if right else "w")
+    with page.expect_download() as started:
+        page.click("#download")
+    run(**values, feedback=started.value.path())
+    after = calls_in(tmp_path / "calls.csv", "a.wav")
+    assert scenery.f_measure(before, marks) < 0.9
+    assert scenery.f_measure(after, marks) > 0.97  # Twenty verdicts alone could not mend so many.
+
+
+def test_feedback_on_a_dcase_set_has_the_last_word_and_is_left_out_of_the_score(tmp_path, data_dir, capsys):
+    bats = demo_calls.create(data_dir) / "Validation_Set" / "bats"
+    sixth, seventh = rows(bats / "sweep.csv")[5:7]
+    lines = [
+        f"sweep.wav,{row['Starttime']},{row['Endtime']},{word}\n"
+        for row, word in ((sixth, "wrong"), (seventh, "right"))
+    ]
+    (tmp_path / "verdicts.csv").write_text("".join(["file,start_s,end_s,verdict\n", *lines]))
+    run(dcase_set=bats, output=tmp_path / "out.csv", feedback=tmp_path / "verdicts.csv", data_dir=data_dir, **QUICK)
+    assert float(rows(tmp_path / "out.csv")[0]["Starttime"]) == pytest.approx(float(seventh["Starttime"]), abs=0.005)
+    recall = float(capsys.readouterr().out.split()[-2])
+    assert recall == pytest.approx(
+        100 * (len(rows(tmp_path / "out.csv")) - 1) / 13, abs=0.001
+    )  # 20 less 5 shots less 2.

@@ -12,6 +12,7 @@ from data_pipeline.errors import InputError
 from npl_jax import Detector, Fitting, Mark, read_shots
 from npl_jax.detection import detector as detectors
 from npl_jax.detection import material, scanning
+from npl_jax.detection.config import PARTS
 from tests import scenery
 
 QUICK = Fitting(networks=2, steps=120)
@@ -50,6 +51,11 @@ def test_it_finds_the_calls_with_sharp_onsets_up_to_the_last_sample(detector, ma
 def test_resolution_follows_the_shots(setting, tmp_path):
     marks = scenery.record(tmp_path / "a.wav", **setting)
     assert scenery.f_measure(Detector.fit(marks[:5]).detect(tmp_path / "a.wav"), marks) >= 0.9
+
+
+def test_every_part_of_the_ablation_changes_the_fit(marks):
+    configs = [Fitting(networks=1, steps=40, complete=True, without=part) for part in ("nothing", *PARTS)]
+    assert len({Detector.fit(marks[:5], config=config).fingerprint() for config in configs}) == len(configs)
 
 
 def test_scattered_shots_from_two_recordings_at_two_rates_will_do(marks, tmp_path):

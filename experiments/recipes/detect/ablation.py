@@ -13,6 +13,7 @@ from data_pipeline.datasets import dcase
 from data_pipeline.datasets.recordings import Catalogue, Recording
 from experiments.recipes.detect import dcase_set, feedback_trial, sparse_hour
 from experiments.reports import intervals
+from npl_jax.detection import review
 from npl_jax.detection.config import Fitting
 from npl_jax.detection.detector import Detector
 from npl_jax.scoring import f_measure
@@ -50,11 +51,13 @@ def _measure(test: Catalogue, absent: Sequence[Path], options: "Options", config
         detector = Detector.fit(shots, config=config)
         trial = feedback_trial.Trial(detector, shots, recording.events, config, options.verdicts)
         if absent and (not options.absent_for or dcase.subset(test, recording) in options.absent_for.split(",")):
-            searches["false_alarms_per_hour"] = sum(len(detector.detect(path)) for path in absent) / hours
+            alarms = feedback_trial.candidates(detector, absent)
+            count = sum(len(review.calls(own, detector.threshold)) for own in alarms.values())
+            searches["false_alarms_per_hour"] = count / hours
             if options.sparse_hour:
                 searches |= sparse_hour.measure(detector, shots[0].audio, recording.events, absent)
             if options.verdicts:
-                searches |= feedback_trial.on_false_alarms(trial, absent, hours=hours)
+                searches |= feedback_trial.on_false_alarms(trial, alarms, hours=hours)
         judged = feedback_trial.on_own_recording(trial) if options.verdicts else None
         return dcase_set.after_shots(detector.detect(shots[0].audio), shots), searches, judged
 

@@ -33,7 +33,7 @@ class Round(NamedTuple):
 def on_own_recording(trial: Trial) -> Round:
     audio = trial.shots[0].audio
     seen = Mark(audio, 0.0, trial.shots[-1].end_s)
-    shown = review.spread(review.unmarked(_candidates(trial.detector, [audio]), [seen]), trial.verdicts)
+    shown = review.spread(review.unmarked(candidates(trial.detector, [audio]), [seen]), trial.verdicts)
     verdicts = judged.by_references([candidate.mark for candidate in shown], trial.references)
     refitted = Detector.fit(trial.shots, verdicts=verdicts, config=trial.config)
     calls = review.calls(refitted.detect(audio), refitted.threshold, verdicts)
@@ -58,18 +58,18 @@ def figures(test: Catalogue, before: Mapping[str, Sequence[Event]], rounds: Sequ
     return measured
 
 
-def on_false_alarms(trial: Trial, absent: Sequence[Path], *, hours: float) -> dict[str, float]:
-    """Rejects candidates in recordings that lack the call, and counts the others. Recall is on the shots' recording.
+def on_false_alarms(trial: Trial, found: Mapping[Path, Sequence[Detection]], *, hours: float) -> dict[str, float]:
+    """Rejects candidates `found` in recordings that lack the call, and counts the others.
 
-    For equal recall, each detector takes the highest threshold that finds as many calls as the first did at its own.
+    Recall is on the shots' recording. For equal recall, each detector takes the highest threshold that finds as many
+    calls there as the first did at its own.
     """
-    found = _candidates(trial.detector, absent)
     rejected = [candidate.mark for candidate in review.spread(review.unmarked(found, []), trial.verdicts)]
     refitted = Detector.fit(trial.shots, verdicts=[Verdict(mark, False) for mark in rejected], config=trial.config)
     wanted = np.sum(_call_scores(trial, trial.detector) > trial.detector.threshold)
     measured: dict[str, float] = {}
     for when, detector in {"before": trial.detector, "after": refitted}.items():
-        others = review.unmarked(found if when == "before" else _candidates(detector, absent), rejected)
+        others = review.unmarked(found if when == "before" else candidates(detector, list(found)), rejected)
         alarms, calls = np.array([other.detection.score for other in others]), _call_scores(trial, detector)
         measured |= {
             f"unjudged_false_alarms_{when}": np.sum(alarms > detector.threshold) / hours,
@@ -79,13 +79,13 @@ def on_false_alarms(trial: Trial, absent: Sequence[Path], *, hours: float) -> di
     return {name: float(value) for name, value in measured.items()}
 
 
-def _candidates(detector: Detector, paths: Sequence[Path]) -> dict[Path, list[Detection]]:
+def candidates(detector: Detector, paths: Sequence[Path]) -> dict[Path, list[Detection]]:
     return {path: detector.detect(path, threshold=review.LOWEST_SCORE) for path in paths}
 
 
 def _call_scores(trial: Trial, detector: Detector) -> np.ndarray:
     """Of the calls after the shots, from the highest down; 0 for one that is not even a candidate."""
     calls = spans.table(e for e in trial.references if e.certain and e.end_s > trial.shots[-1].end_s)
-    candidates = detector.detect(trial.shots[0].audio, threshold=review.LOWEST_SCORE)
-    scores = np.array([*(candidate.score for candidate in candidates), 0.0])
-    return np.sort(scores[matching.match(calls, spans.table(candidates))])[::-1]
+    found = detector.detect(trial.shots[0].audio, threshold=review.LOWEST_SCORE)
+    scores = np.array([*(candidate.score for candidate in found), 0.0])
+    return np.sort(scores[matching.match(calls, spans.table(found))])[::-1]
