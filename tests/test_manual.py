@@ -1,0 +1,120 @@
+"""The manual's examples: those that need no download run on the sample files, and the others must have valid flags."""
+
+import importlib
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from experiments import cli, flags
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = sorted(path.stem for path in (ROOT / "experiments").glob("*.py") if "cli.run(" in path.read_text())
+NEEDS_MORE = re.compile(
+    r"--download|--distributed|--coordinator|FSD50K|_Set|=esc50|=calls\b(?!\.)|runs/(esc50|s3)|--data="
+)
+SHORTER = {
+    "detect": ["--networks=1", "--steps=150"],
+    "lad_protonet": ["--steps=20", "--eval_episodes=50"],
+    "npl_protonet": ["--steps=4", "--finetune_steps=2", "--adapt_steps=0"],
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(text):
+    """Each command's name and flags, on whatever line it stands."""
+    found = re.findall(r"python -m experiments\.(\w+)([^\n'#]*)", text.replace("\\\n", " "))
+    return [(name, shlex.split(rest)) for name, rest in found]
+
+
+EXAMPLES = [example for page in PAGES for block in blocks(page, "sh") for example in commands(block)]
+
+
+@pytest.fixture(scope="module")
+def samples(command, tmp_path_factory):
+    """The sample folder, after every example that can run there, in the manual's order."""
+    (name, arguments), *others = EXAMPLES
+    command(name, *arguments, cwd=(folder := tmp_path_factory.mktemp("manual")))
+    folder, done = folder / "samples", set()
+    for name, arguments in others:
+        if NEEDS_MORE.search(line := " ".join(arguments)) or line in done:
+            continue
+        if "--feedback" in line:  # As if the first call had been judged.
+            header, call, *_ = (folder / "calls.csv").read_text().splitlines()
+            (folder / "verdicts.csv").write_text(f"{header},verdict\n{call},right\n")
+        shorter = [] if re.search("--detector|--mode=eval", line) else SHORTER.get(name, [])
+        command(name, *arguments, *shorter, cwd=folder)
+        done.add(line)
+    return folder
+
+
+def test_the_commands_give_what_the_manual_says(samples):
+    written = (
+        "review.html",
+        "reviewed.selections.txt",
+        "part3.csv",
+        "runs/tree/report.html",
+        "runs/calls_demo/report.html",
+    )
+    assert all((samples / name).stat().st_size for name in written)
+    rows = [line.split(",") for line in (samples / "tags.csv").read_text().splitlines()[1:]]
+    present = {(file, label) for file, label, _, present in rows if present == "1"}
+    assert present >= {(f"maybe_{label}.wav", label) for label in ("cricket", "frog", "splash", "warbler", "wren")}
+    assert len(present) <= 6
+
+
+def test_the_python_examples_run(samples, launch):
+    process = launch("-c", "\n".join(block for page in PAGES for block in blocks(page, "python")), cwd=samples)
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    assert re.search(r"^frog \S+ True$", output, re.MULTILINE)
+    assert re.search(r"^animal \S+ True$", output, re.MULTILINE)
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("name", [*COMMANDS, "benchmarks"])
+def test_help_has_an_example_and_the_flagfiles_and_every_example_has_valid_flags(name, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, "--help"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_module(f"experiments.{name}", run_name="__main__")
+    text = capsys.readouterr().out
+    own = [arguments for command, arguments in commands(text) if command == name]
+    assert own
+    assert str(flags.FLAGFILES) in text
+    accepted = []
+    monkeypatch.setattr(cli, "run", lambda main, classes, usage, also=(), **_: accepted.extend([*classes, *also]))
+    runpy.run_module(f"experiments.{name}", run_name="__main__")
+    for arguments in own + [arguments for command, arguments in EXAMPLES if command == name]:
+        assert flags.parse(arguments, accepted)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    ("package", "table", "setting"),
+    [
+        ("lad_jax", "encoders.ENCODERS", "encoder"),
+        ("lad_jax", "objectives.TASK_LOSSES", "loss"),
+        ("npl_jax", "encoders.ENCODERS", "encoder"),
+        ("npl_jax", "objectives.FINETUNING", "finetune_loss"),
+    ],
+)
+def test_the_two_lists_of_a_choice_agree(package, table, setting):
+    module, name = table.split(".")
+    field = importlib.import_module(f"{package}.config").Config.__dataclass_fields__[setting]
+    assert set(field.metadata["choices"]) == set(getattr(importlib.import_module(f"{package}.{module}"), name))
