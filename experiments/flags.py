@@ -52,6 +52,7 @@ def help_text(usage: str, classes: Sequence[type[Settings]], defaults: dict[str,
             lines.append(f"  --{field.name}={defaults.get(field.name, field.default)}")
             lines.append(textwrap.indent(textwrap.fill(field.metadata["description"] + choices, 100), " " * 6))
         lines.append("")
+    lines.append("A flag that is True or False may be given as --NAME or --noNAME.")
     lines.append("--flagfile=PATH reads flags from a file.")
     if any(hasattr(cls, "dataset") for cls in classes):
         lines += [f"--flagfile=NAME takes one from {FLAGFILES}:", textwrap.fill(_installed(), 100)]

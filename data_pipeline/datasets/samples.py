@@ -25,14 +25,14 @@ _CLIPS_PER_LABEL, _CLIP_S = 8, 1.0
 def write(folder: Path) -> None:
     """A marked recording and a season of others, for detection; labelled clips and unlabelled ones, for tagging."""
     rng = np.random.default_rng(0)
-    calls = _record(rng, folder / "dawn.wav", sounds=60)
+    calls = _record(rng, folder / "dawn.wav", sounds=60, faintest=0.04)
     boxes = [
         (1 + n, "Spectrogram 1", 1, f"{a:.4f}", f"{b:.4f}", 2400, 5600, "wren") for n, (a, b) in enumerate(calls[:5])
     ]
     rows = [(*exports.RAVEN_BOX, "Annotation"), *boxes]
     files.write_text(folder / "dawn.selections.txt", "".join("\t".join(map(str, row)) + "\n" for row in rows))
     for name, sounds in zip(_SEASON, (120, 40, 90, 60), strict=True):
-        _record(rng, folder / "season" / name, sounds=sounds)
+        _record(rng, folder / "season" / name, sounds=sounds, faintest=0.01)
     for label, take in itertools.product(_SOUNDS, range(_CLIPS_PER_LABEL + 1)):
         sound = _sound(rng, label, faintest=0.1)
         before = rng.integers(spare := round(_CLIP_S * _RATE) - len(sound))
@@ -41,11 +41,11 @@ def write(folder: Path) -> None:
     tables.write(folder / "taxonomy.csv", ("child", "parent"), _PARENTS.items())
 
 
-def _record(rng: np.random.Generator, path: Path, *, sounds: int) -> list[tuple[float, float]]:
+def _record(rng: np.random.Generator, path: Path, *, sounds: int, faintest: float) -> list[tuple[float, float]]:
     """Returns the wren's calls."""
     pieces, calls, position = [], [], 0
     for label in rng.choice(["wren", *_SOUNDS], sounds):
-        pieces += [np.zeros(round(_RATE * rng.uniform(0.2, 1.2))), _sound(rng, label, faintest=0.006)]
+        pieces += [np.zeros(round(_RATE * rng.uniform(0.2, 1.2))), _sound(rng, label, faintest=faintest)]
         position += len(pieces[-2]) + len(pieces[-1])
         if label == "wren":
             calls.append(((position - len(pieces[-1])) / _RATE, position / _RATE))

@@ -77,8 +77,8 @@ def _of_recording(audio: Path, marks: Sequence[Mark], view: View) -> Iterator[tu
                 samples[slice(*np.subtract(around(mark, margin_s), start))]
                 for margin_s in (_shown_around_s(mark, view), heard_s)
             )
-            width = 100 * mark.duration_s * rate / len(shown)
-            yield mark, Excerpt(_picture(shown, rate, view), _sound(heard, rate, view), (100 - width) / 2, width)
+            left = 50 * (1 - mark.duration_s * rate / len(shown))
+            yield mark, Excerpt(_picture(shown, rate, view, left), _sound(heard, rate, view), left, 100 - 2 * left)
         waiting = later
 
 
@@ -88,8 +88,8 @@ def _shown_around_s(mark: Mark, view: View) -> float:
     return max((shown_s - mark.duration_s) / 2, 0.1 * mark.duration_s)
 
 
-def _picture(samples: np.ndarray, rate: int, view: View) -> str:
-    """Decibels over the detector's range of frequencies, on a linear scale."""
+def _picture(samples: np.ndarray, rate: int, view: View, left: float) -> str:
+    """Decibels over the detector's range of frequencies, on a linear scale. A louder neighbour dims no mark."""
     resolution = view.resolution
     samples = np.concatenate(list(reading.resample([samples], rate, resolution.sample_rate)))
     window = max(resolution.window // 2, 16)
@@ -100,7 +100,8 @@ def _picture(samples: np.ndarray, rate: int, view: View) -> str:
     power = np.concatenate(list(stft.band_powers([samples], stft.hann(window, 4 * window), hop, filters)))
     power = np.asarray(Image.fromarray(power.T).resize((_WIDTH, _HEIGHT), Image.Resampling.BOX))
     decibels = 10 * np.log10(power + 1e-20)
-    peak = decibels.max()
+    margin = min(int(_WIDTH * left / 100), _WIDTH // 2 - 1)
+    peak = decibels[:, margin : _WIDTH - margin].max()
     floor = max(float(np.median(decibels)), peak - 60)
     colours = matplotlib.colormaps["magma"]((decibels - floor) / max(peak - floor, 25), bytes=True)
     Image.fromarray(colours[..., :3]).save(content := io.BytesIO(), "WEBP", quality=60, method=2)

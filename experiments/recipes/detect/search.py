@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import datetime
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,8 +56,8 @@ def run(options: "Options", config: Fitting) -> int:
         exports.write_label_tracks(output, results)
     else:
         exports.write(output, results, options.format)
-    calls, hours = sum(len(r.detections) for r in searched), sum(r.duration_s for r in searched) / 3600
-    print(f"{calls} calls in {len(searched)} recording(s), {hours:.2f} h: {output}")
+    calls, seconds = sum(len(r.detections) for r in searched), round(sum(r.duration_s for r in searched))
+    print(f"{calls} calls in {len(searched)} recording(s) lasting {datetime.timedelta(seconds=seconds)}: {output}")
     if options.report:
         from experiments.reports import review_page  # Late, so that other runs need not wait for its libraries.
 
