@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from data_pipeline import tables
+from data_pipeline import progress, tables
 from data_pipeline.annotations import exports, mark_tables, naming
 from data_pipeline.annotations.events import check_times
 from data_pipeline.annotations.marks import Mark, Verdict, label_key
@@ -37,6 +37,7 @@ def read_verdicts(table: Path | str, *audio: Path | str, label: str = "") -> lis
     answers: dict[Mark, bool] = {}
     for row, (start_s, end_s, own_label, answer) in enumerate(rows):
         if label and label_key(own_label) not in wanted:
+            progress.say_once(f"{table}: leaving out the rows of {own_label!r}, since the call type is {label!r}.")
             continue
         if (word := answer.casefold().removesuffix(".")) not in _MEANINGS:
             raise cells.error(row, f"the verdict is {answer!r}. Write right or wrong, or leave it empty.")

@@ -41,6 +41,11 @@ def test_tables_as_people_save_them_agree(text, season):
     assert read(season, text, label="wren") == [("a.wav", 1.5, 2, True), ("may/a.wav", 3, 4, False)]
 
 
+def test_rows_of_another_call_type_are_not_dropped_in_silence(season, capsys):
+    read(season, HEADER + "a.wav,1,2,wren,right\na.wav,3,4,wern,right\n", label="wren")
+    assert "leaving out the rows of 'wern'" in capsys.readouterr().err
+
+
 def test_a_path_that_still_exists_goes_before_the_name(season):
     assert read(season, f"file,start,end,path,verdict\na.wav,1,2,{season}/may/b.flac,right\n")[0][0] == "may/b.flac"
 
