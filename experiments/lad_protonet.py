@@ -48,7 +48,7 @@ def main(given: dict[str, Any]) -> None:
     from experiments.recipes.lad import runs  # Late, so that help and mistakes in flags need not wait for JAX.
 
     if results := runs.run(run, settings):
-        print(f"{runs.table(results)}\nThe run at a glance: {run.workdir}/report.html")
+        print(runs.table(results))
 
 
 if __name__ == "__main__":

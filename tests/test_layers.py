@@ -26,8 +26,8 @@ def test_imports_go_one_way(package):
         ("experiments.lad_protonet", "jax"),
         ("experiments.score", "jax"),
         ("experiments.detect", "jax"),
-        ("experiments.recipes.detect.search", "tensorflow orbax"),
-        ("experiments.recipes.lad.runs", "tensorflow soundfile"),
+        ("experiments.recipes.detect.search", "tensorflow orbax matplotlib"),
+        ("experiments.recipes.lad.runs", "tensorflow soundfile matplotlib"),
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(module, absent, launch):

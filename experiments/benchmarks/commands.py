@@ -34,6 +34,7 @@ def run(options: Options, scratch: Path) -> dict[str, Any]:
     for size, scale in _SCALES.items():
         _write_inputs(folder := scratch / size, scale * options.size)
         tag = "--checkpoint=run", "--examples=examples", "--output=tags.csv"
+        detect = "--audio=long.wav", "--shots=shots.txt", "--output=c.csv"
         jobs = {
             "help": ("detect", "--help"),
             "prepare": ("prepare", *data),
@@ -41,7 +42,8 @@ def run(options: Options, scratch: Path) -> dict[str, Any]:
             "eval": ("lad_protonet", "--mode=eval", "--workdir=run"),
             "tag_folder": ("tag", *tag, "--audio=tagged"),
             "tag_file": ("tag", *tag, "--audio=long.wav"),
-            "detect": ("detect", "--audio=long.wav", "--shots=shots.txt", "--output=c.csv", "--save=../calls.detector"),
+            "detect": ("detect", *detect, "--save=../calls.detector"),
+            "detect_report": ("detect", *detect, "--report=review.html"),
             "score": ("score", "--predictions=references/long.csv", "--references=copy"),
         }
         commands = {name: timing.module(f"experiments.{job}", *flags) for name, (job, *flags) in jobs.items()}

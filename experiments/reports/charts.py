@@ -21,7 +21,7 @@ def curve(stages: Mapping[str, np.ndarray], title: str) -> str:
     for (name, points), colour in zip(stages.items(), (BLUE, ORANGE, "#009e73"), strict=False):
         means = np.array([part.mean(axis=0) for part in np.array_split(points, min(len(points), _MOST_POINTS))])
         axes.plot(*means.T, color=colour, label=name, marker="o" if len(means) <= 30 else "", markersize=4)
-    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
     if len(stages) > 1:
         axes.legend(frameon=False)
     return _picture(axes)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 
+from data_pipeline import progress
 from experiments.reports import charts, pages, tsne
 from experiments.training import logs
 
 _TITLES = {
-    "loss": "Training loss",
     "validation_map": "Validation mAP (%)",
     "validation_accuracy_1shot": "Validation 1-shot accuracy (%)",
     "validation_separation": "Validation separation",
@@ -34,6 +34,7 @@ def write(workdir: Path, template: str, settings: Mapping[str, Any], **values: A
     pages.write(
         workdir / "report.html", template, name=workdir.resolve().name, settings=settings, curves=curves, **values
     )
+    progress.say(f"The run at a glance: {workdir / 'report.html'}")
 
 
 def clouds(groups: Mapping[str, np.ndarray]) -> list[Cloud]:
@@ -47,9 +48,10 @@ def _curves(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     series: dict[str, dict[str, list[tuple[int, float]]]] = collections.defaultdict(dict)
     for entry in entries:
         for name, value in entry.items():
-            if name == "loss" or name.startswith("validation_"):
-                series[_TITLES.get(name, name)].setdefault(entry["stage"], []).append((entry["step"], value))
+            # Stages have different losses, on different scales.
+            if title := f"Loss ({entry['stage']})" if name == "loss" else _TITLES.get(name):
+                series[title].setdefault(entry["stage"], []).append((entry["step"], value))
     return {
         title: charts.curve({stage: np.array(points) for stage, points in stages.items()}, title)
-        for title, stages in series.items()
+        for title, stages in sorted(series.items(), key=lambda item: not item[0].startswith("Loss"))
     }

@@ -43,7 +43,7 @@ def test_the_report_shows_each_file_each_stage_and_the_embedding(trained, visit)
     page, results = visit(trained / "report.html"), json.loads((trained / "results.json").read_text())
     shown = {row.split("\t")[0]: float(row.split("\t")[3]) for row in page.locator("#files tr").all_inner_texts()[1:]}
     assert shown == pytest.approx({name: row["f_measure"] for name, row in results["files"].items()}, abs=0.051)
-    assert page.locator("#curves img").count() == 2
+    assert page.locator("#curves img").count() == 3
     assert page.locator(".scatter").count() == len(results["subsets"])
     assert "--finetune_steps=10" in page.inner_text(".settings")
 

@@ -12,7 +12,7 @@ from data_pipeline.datasets import labels as labelling
 from data_pipeline.datasets.sources import TaggingSource
 from data_pipeline.shards import store as stores
 from data_pipeline.taxonomy import Taxonomy
-from experiments.recipes.lad import report, tasks
+from experiments.recipes.lad import tasks
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from lad_jax import episodes
@@ -75,6 +75,8 @@ def _train(workdir: Path, settings: Mapping[str, Any], held: contextlib.ExitStac
 
 
 def _evaluate(workdir: Path, store: stores.Store, settings: Mapping[str, Any]) -> dict[str, Any]:
+    from experiments.recipes.lad import report  # Late, so that training need not wait for its libraries.
+
     step, variables, _ = loop.best(workdir, STAGE)
     (validation, test), wanted = _held_out(store.recordings), Protocol.pick(settings)
     protocol.require_enough(validation, test, wanted)

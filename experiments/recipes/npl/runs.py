@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from data_pipeline import files, progress
 from data_pipeline.annotations import dcase as dcase_tables
 from data_pipeline.annotations.events import first_shots
@@ -17,7 +19,6 @@ from data_pipeline.datasets.sources import DetectionSource
 from data_pipeline.errors import InputError
 from data_pipeline.shards import store as stores
 from experiments.recipes.npl import pictures, searching, stages
-from experiments.reports import run_page
 from experiments.training import cluster, loop, workdirs
 from experiments.training.config import Run, Training
 from npl_jax.config import FINETUNE_LOSSES, METHOD, Config, Inference
@@ -39,9 +40,7 @@ def run(options: Run, settings: Mapping[str, Any]) -> str:
             return ""
         searcher, variables = load(workdir, settings)
         scores = evaluate(searcher, variables, test, store, output=workdir)
-        embedded = pictures.embeddings(searcher, variables, test, store)
-        clouds = {name: run_page.clouds({"other": other, "calls": calls}) for name, (calls, other) in embedded.items()}
-        run_page.write(workdir, "npl_run.html", settings, scores=scores, pictures=clouds)
+        _report(workdir, settings, scores, pictures.embeddings(searcher, variables, test, store))
     return f_measure.table(scores) if scores else f"The tables hold only the shots: see {workdir / 'predictions.csv'}."
 
 
@@ -86,6 +85,13 @@ def evaluate(
     scores = f_measure.score(dcase.read_predictions(output / "predictions.csv", test), test)
     files.write_json(output / "results.json", scores)
     return scores
+
+
+def _report(workdir: Path, settings: Mapping[str, Any], scores: object, embedded: Mapping[str, np.ndarray]) -> None:
+    from experiments.reports import run_page  # Late, so that training need not wait for its libraries.
+
+    clouds = {name: run_page.clouds({"other": other, "calls": calls}) for name, (calls, other) in embedded.items()}
+    run_page.write(workdir, "npl_run.html", settings, scores=scores, pictures=clouds)
 
 
 def _require_same_pretraining(workdir: Path, settings: Mapping[str, Any]) -> None:
