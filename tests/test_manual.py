@@ -46,7 +46,7 @@ def samples(command, tmp_path_factory):
     for name, arguments in others:
         if NEEDS_MORE.search(line := " ".join(arguments)) or line in done:
             continue
-        if "--feedback" in line:  # As if the first call had been judged.
+        if "--feedback" in line and not (folder / "verdicts.csv").exists():  # As if the first call had been judged.
             header, call, *_ = (folder / "calls.csv").read_text().splitlines()
             (folder / "verdicts.csv").write_text(f"{header},verdict\n{call},right\n")
         shorter = [] if re.search("--detector|--mode=eval", line) else SHORTER.get(name, [])

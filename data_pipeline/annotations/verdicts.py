@@ -65,11 +65,11 @@ def _locator(table: tables.Table, roots: Sequence[Path]) -> Callable[[int], Path
 
     def locate(row: int) -> Path:
         name = names[row]
-        if Path(paths[row]).is_absolute() and Path(paths[row]).is_file():
-            return Path(paths[row]).resolve()
+        exact = [root if root.name == name and root.is_file() else root / name for root in roots]  # No name: the root.
+        for path in [Path(paths[row])] * Path(paths[row]).is_absolute() + exact:
+            if path.is_file():
+                return path.resolve()
         for root in roots:
-            if (root / name).is_file():  # With no name, that is the root itself.
-                return (root / name).resolve()
             if len(found := matcher(root)(name)) > 1:
                 raise table.error(row, f"{name!r} could be {found[0]} or {found[1]}. Write its folder too.")
             if found:

@@ -46,6 +46,12 @@ def test_rows_of_another_call_type_are_not_dropped_in_silence(season, capsys):
     assert "leaving out the rows of 'wern'" in capsys.readouterr().err
 
 
+def test_an_exact_name_in_a_later_place_goes_before_a_near_one(season, tmp_path):
+    (tmp_path / "verdicts.csv").write_text(HEADER + "b.flac,1,2,wren,right\n")
+    [(mark, _)] = read_verdicts(tmp_path / "verdicts.csv", season, season / "june" / "b.flac")
+    assert mark.audio == season / "june" / "b.flac"
+
+
 def test_a_path_that_still_exists_goes_before_the_name(season):
     assert read(season, f"file,start,end,path,verdict\na.wav,1,2,{season}/may/b.flac,right\n")[0][0] == "may/b.flac"
 
