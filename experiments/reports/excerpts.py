@@ -1,9 +1,7 @@
 """A picture and a sound for each of some marks."""
 
-import collections
 import io
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
@@ -39,46 +37,50 @@ class Excerpt(NamedTuple):
     width: float
 
 
+class _Cut(NamedTuple):
+    mark: Mark
+    rate: int
+    shown: np.ndarray  # [samples], with zeros beyond the recording's ends.
+    heard: np.ndarray
+
+
 def slowing(band_hz: tuple[float, float]) -> int:
     """The factor that brings ultrasound down to about 5 kHz."""
     return 1 if band_hz[1] <= _AUDIBLE_HZ else max(round(np.sqrt(max(band_hz[0], 1) * band_hz[1]) / 5000), 1)
 
 
 def make(marks: Sequence[Mark], view: View) -> dict[Mark, Excerpt]:
-    by_audio = collections.defaultdict(list)
-    for mark in marks:
-        by_audio[mark.audio].append(mark)
+    def render(cut: _Cut) -> tuple[Mark, Excerpt]:
+        mark, rate, shown, heard = cut
+        left = 50 * (1 - mark.duration_s * rate / len(shown))
+        return mark, Excerpt(_picture(shown, rate, view, left), _sound(heard, rate, view), left, 100 - 2 * left)
 
-    def of_recording(audio: Path) -> list[tuple[Mark, Excerpt]]:
-        return list(_of_recording(audio, by_audio[audio], view))
+    recordings = dict.fromkeys(mark.audio for mark in marks)
+    cuts = (cut for audio in recordings for cut in _cuts([mark for mark in marks if mark.audio == audio], view))
+    return dict(parallel.ordered_map(render, cuts))
 
-    return {mark: excerpt for made in parallel.ordered_map(of_recording, by_audio) for mark, excerpt in made}
 
+def _cuts(marks: Sequence[Mark], view: View) -> Iterator[_Cut]:
+    """Of one recording. Some formats can only be read forwards, so cuts that overlap wait for another pass."""
+    audio = marks[0].audio
+    rate = reading.info(audio).sample_rate
 
-def _of_recording(audio: Path, marks: Sequence[Mark], view: View) -> Iterator[tuple[Mark, Excerpt]]:
-    """Some formats can only be read forwards, so excerpts that overlap an earlier one wait for another pass."""
-    rate, heard_s = reading.info(audio).sample_rate, _HEARD_AROUND_S / view.slowing
+    def bounds(mark: Mark) -> np.ndarray:
+        """[2, 2]: the first and last sample that are shown, and those that are heard."""
+        margins_s = np.outer([_shown_around_s(mark, view), _HEARD_AROUND_S / view.slowing], [-1, 1])
+        return np.round(rate * (margins_s + mark.span)).astype(int)
 
-    def around(mark: Mark, margin_s: float) -> tuple[int, int]:
-        return round((mark.start_s - margin_s) * rate), round((mark.end_s + margin_s) * rate) + 1
-
-    waiting = sorted(
-        ((around(mark, max(heard_s, _shown_around_s(mark, view))), mark) for mark in marks), key=lambda item: item[0]
-    )
+    waiting = sorted(marks, key=lambda mark: bounds(mark).min())
     while waiting:
         apart, later = waiting[:1], waiting[:0]
-        for item in waiting[1:]:
-            (apart if item[0][0] >= apart[-1][0][1] else later).append(item)
-        streams = reading.excerpts(audio, [(max(start, 0), stop) for (start, stop), _ in apart], channel=view.channel)
-        for ((start, stop), mark), blocks in zip(apart, streams, strict=True):
+        for mark in waiting[1:]:
+            (apart if bounds(mark).min() > bounds(apart[-1]).max() else later).append(mark)
+        wanted = [(max(int(bounds(mark).min()), 0), int(bounds(mark).max()) + 1) for mark in apart]
+        for mark, blocks in zip(apart, reading.excerpts(audio, wanted, channel=view.channel), strict=True):
+            start, stop = bounds(mark).min(), bounds(mark).max() + 1
             samples = np.concatenate([np.zeros(max(-start, 0), np.float32), *blocks])
             samples = np.pad(samples, (0, stop - start - len(samples)))
-            shown, heard = (
-                samples[slice(*np.subtract(around(mark, margin_s), start))]
-                for margin_s in (_shown_around_s(mark, view), heard_s)
-            )
-            left = 50 * (1 - mark.duration_s * rate / len(shown))
-            yield mark, Excerpt(_picture(shown, rate, view, left), _sound(heard, rate, view), left, 100 - 2 * left)
+            yield _Cut(mark, rate, *(samples[first : last + 1] for first, last in bounds(mark) - start))
         waiting = later
 
 

@@ -86,7 +86,9 @@ def test_an_interrupted_search_resumes_and_changed_audio_is_searched_again(field
         search=search,
         data_dir=tmp_path / "fresh",
         output=tmp_path / "unbroken.csv",
+        report=tmp_path / "review.html",
     )
+    assert f"{len(rows(tmp_path / 'calls.csv'))} calls" in (tmp_path / "review.html").read_text(encoding="utf-8")
     assert rows(tmp_path / "calls.csv") == rows(tmp_path / "unbroken.csv")
     changed = scenery.record(search / "june" / "dawn #1.flac", **BIRD, seed=9)
     run(**values)

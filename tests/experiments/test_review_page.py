@@ -140,7 +140,9 @@ def test_a_hundred_thousand_detections_are_sampled(marks, tmp_path):
     assert len(text) < 3_000_000
 
 
-@pytest.mark.parametrize(("rate", "hz", "length_s", "slowing"), [(500_000, 60_000, 0.003, 12), (22_050, 3000, 0.1, 1)])
+@pytest.mark.parametrize(
+    ("rate", "hz", "length_s", "slowing"), [(500_000, 60_000, 0.003, 12), (22_050, 3000, 0.1, 1), (2500, 400, 30, 1)]
+)
 def test_an_excerpt_shows_its_call_in_place_and_slows_only_ultrasound(rate, hz, length_s, slowing, tmp_path):
     marks = scenery.record(tmp_path / "a.wav", rate=rate, hz=hz, length_s=length_s, kind="tone", rival=None, count=2)
     resolution = spectra.around(band_hz := (0.9 * hz, 1.1 * hz), [length_s], rate)
