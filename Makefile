@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/python -m experiments.lad_protonet --workdir=runs/demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -48,6 +48,6 @@ setup(
         "cuda12": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
         "bench": ["librosa>=0.11", "torch>=2.6"],
-        "dev": ["hypothesis", "librosa>=0.11", "mypy", "playwright", "pytest-xdist", "ruff", "setuptools>=70.1"],
+        "dev": ["hypothesis", "librosa>=0.11", "mypy", "playwright", "pytest-xdist>=3.8", "ruff", "setuptools>=70.1"],
     },
 )

@@ -67,7 +67,7 @@ def per_query_loss(embeddings: jax.Array, tasks: Tasks, *, hierarchy: Hierarchy,
     classes, carried = map(jnp.asarray, tasks)
     centres = jax.vmap(losses.prototypes)(embeddings[1:].reshape(*carried.shape[:2], -1), carried)
     return query_loss(
-        losses.distances(embeddings[0], centres),
+        jax.vmap(losses.distances, (None, 0))(embeddings[0], centres),
         classes,
         classes[:, 0],
         in_task=carried.any(axis=1),

@@ -14,6 +14,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that the quick ones even out the workers at the end."""
+    items.sort(key=lambda item: not (item.path.parent.name == "experiments" or item.path.name == "test_manual.py"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data, which is not part of the project."""
@@ -30,12 +35,14 @@ def data_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def launch(data_dir):
+def launch(data_dir, tmp_path_factory):
     """Starts Python with the project importable, on a number of CPU devices."""
+    base = tmp_path_factory.getbasetemp()
+    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"  # Workers share it.
 
     def start(*arguments, devices=1, cwd=ROOT, path=ROOT):
         environment = os.environ | {
-            "JAX_COMPILATION_CACHE_DIR": str(data_dir.parent / "compiled"),
+            "JAX_COMPILATION_CACHE_DIR": str(compiled),
             "JAX_PLATFORMS": "cpu",
             "PYTHONPATH": str(path),
             "XDG_CACHE_HOME": str(data_dir.parent),

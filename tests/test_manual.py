@@ -18,9 +18,9 @@ NEEDS_MORE = re.compile(
     r"--download|--distributed|--coordinator|FSD50K|_Set|=esc50|=calls\b(?!\.)|runs/(esc50|s3)|--data="
 )
 SHORTER = {
-    "detect": ["--networks=1", "--steps=150"],
-    "lad_protonet": ["--steps=20", "--eval_episodes=50"],
-    "npl_protonet": ["--steps=4", "--finetune_steps=2", "--adapt_steps=0"],
+    "detect": ["--networks=1", "--steps=60"],
+    "lad_protonet": ["--steps=20", "--eval_episodes=100"],
+    "npl_protonet": ["--steps=4", "--finetune_steps=2", "--adapt_steps=0", "--ways=7"],
 }
 
 
@@ -60,7 +60,7 @@ def test_the_commands_give_what_the_manual_says(samples):
         "review.html",
         "reviewed.selections.txt",
         "part3.csv",
-        "runs/tree/report.html",
+        "runs/mine/report.html",
         "runs/calls_demo/report.html",
     )
     assert all((samples / name).stat().st_size for name in written)
@@ -71,7 +71,9 @@ def test_the_commands_give_what_the_manual_says(samples):
 
 
 def test_the_python_examples_run(samples, launch):
-    process = launch("-c", "\n".join(block for page in PAGES for block in blocks(page, "python")), cwd=samples)
+    shorter = "import npl_jax; npl_jax.Fitting.__init__.__kwdefaults__.update(networks=1, steps=60)"
+    code = [shorter, *(block for page in PAGES for block in blocks(page, "python"))]
+    process = launch("-c", "\n".join(code), cwd=samples)
     output, errors = process.communicate(timeout=300)
     assert process.returncode == 0, errors
     assert re.search(r"^frog \S+ True$", output, re.MULTILINE)

@@ -18,7 +18,7 @@ _STYLES = (
 def project(groups: Sequence[np.ndarray]) -> list[np.ndarray]:
     """From groups of [examples, features] to their [examples, 2] places, between 0 and 1."""
     together = np.concatenate(groups)
-    model = manifold.TSNE(perplexity=min(30, len(together) / 3), max_iter=500, init="random", random_state=0)
+    model = manifold.TSNE(perplexity=min(30, len(together) / 3), max_iter=350, init="random", random_state=0)
     with parallel.one_blas_thread():
         points = model.fit_transform(together)
     points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)

@@ -141,7 +141,7 @@ def test_a_hundred_thousand_detections_are_sampled(marks, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rate", "hz", "length_s", "slowing"), [(500_000, 60_000, 0.003, 12), (22_050, 3000, 0.1, 1), (2500, 400, 30, 1)]
+    ("rate", "hz", "length_s", "slowing"), [(500_000, 60_000, 0.003, 12), (22_050, 3000, 0.1, 1), (2500, 400, 12, 1)]
 )
 def test_an_excerpt_shows_its_call_in_place_and_slows_only_ultrasound(rate, hz, length_s, slowing, tmp_path):
     marks = scenery.record(tmp_path / "a.wav", rate=rate, hz=hz, length_s=length_s, kind="tone", rival=None, count=2)

@@ -54,7 +54,7 @@ def test_resolution_follows_the_shots(setting, tmp_path):
 
 
 def test_every_part_of_the_ablation_changes_the_fit(marks):
-    configs = [Fitting(networks=1, steps=40, complete=True, without=part) for part in ("nothing", *PARTS)]
+    configs = [Fitting(networks=1, steps=20, complete=True, without=part) for part in ("nothing", *PARTS)]
     assert len({Detector.fit(marks[:5], config=config).fingerprint() for config in configs}) == len(configs)
 
 

@@ -12,6 +12,10 @@ from npl_jax.detection.rules import Rules
 SEEDS = st.integers(0, 10_000)
 
 
+def no_verdicts(ratios):
+    return np.zeros((0, 2), int), np.zeros((0, 2), int), np.ones(len(ratios), bool)
+
+
 @pytest.fixture(scope="module")
 def setting():
     """Noise with two marked calls and, from frame 500 to 515, an unmarked one."""
@@ -24,6 +28,7 @@ def setting():
         np.zeros((0, 2), int),
         np.ones((2, 64), bool),
         np.arange(len(ratios)) < 316,
+        *no_verdicts(ratios),
     )
     saliences = salience.salience(ratios, smoothing_frames=1.5)
     made = banks.make(np.random.default_rng(0), material, saliences, octave=20, config=Fitting())
@@ -80,7 +85,9 @@ def test_gaps_are_closed_only_below_those_between_the_shots(second_start, max_ga
 
 def test_complete_marks_make_firm_negatives_only_up_to_the_last_shot(setting):
     ratios = setting[0]
-    material = Material(ratios, np.array([[300, 316]]), np.zeros((0, 2), int), None, np.arange(len(ratios)) < 316)
+    material = Material(
+        ratios, np.array([[300, 316]]), np.zeros((0, 2), int), None, np.arange(len(ratios)) < 316, *no_verdicts(ratios)
+    )
     for complete in (False, True):
         weights = beliefs.initial(material, salience.salience(ratios, smoothing_frames=1.5), complete=complete).weights
         assert (weights[108], weights[508]) == (complete, 0)
