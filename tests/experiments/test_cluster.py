@@ -2,6 +2,7 @@ import json
 import socket
 
 import numpy as np
+import pytest
 
 from tests.experiments.test_lad_protonet import SHORT, losses
 
@@ -34,6 +35,7 @@ def test_processes_with_different_settings_refuse_to_train(launch, tmp_path):
         assert (status, "different settings or data" in errors) == (2, True)
 
 
+@pytest.mark.slow
 def test_npl_goes_on_from_a_finished_stage_and_the_first_process_adapts_alone(launch, tmp_path):
     for finetune_steps in (1, 2):
         flags = "--steps=2", f"--finetune_steps={finetune_steps}", f"--adapt_steps={finetune_steps - 1}"

@@ -44,11 +44,13 @@ def test_eval_needs_only_the_work_folder_and_agrees_on_another_device_count(trai
     assert (tmp_path / "moved" / "results.json").read_text() == (trained / "results.json").read_text()
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_losses_of_one(trained, command, tmp_path):
     command("lad_protonet", f"--workdir={tmp_path}", *SHORT, "--steps=4", "--seed=0", devices=4)
     np.testing.assert_allclose(losses(tmp_path), losses(trained)[:4], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_papers_schedule_and_encoder_train(command, tmp_path):
     paper = ("--schedule=per_query", "--encoder=vgg8", "--radius=0", "--noaugment")
     small = ("--ways=3", "--shots=1", "--mels=32", "--crop_frames=64", "--steps=2")

@@ -24,6 +24,7 @@ def test_the_papers_flagfiles_differ_only_in_the_method(row):
     assert (Config.pick(own).encoder, own["window_length"] / own["sample_rate"]) == ("vgg8", 0.02)
 
 
+@pytest.mark.slow
 def test_a_sweep_tabulates_its_runs_and_repeats_none(command, data_dir, tmp_path, monkeypatch):
     given = {"workdir": str(tmp_path), "methods": "one_vs_rest,lad_ti", "betas": "15", "seeds": 2}
     given |= {"steps": 3, "encoder": "compact", "eval_episodes": 100, "data_dir": str(data_dir)}

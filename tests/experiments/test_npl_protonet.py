@@ -70,6 +70,7 @@ def test_predictions_depend_on_neither_later_labels_nor_other_files(trained, com
     assert not (workdir / "results.json").exists()
 
 
+@pytest.mark.slow
 def test_every_stage_runs_alike_on_devices_that_do_not_divide_the_episode(trained, command, tmp_path):
     command("npl_protonet", f"--workdir={tmp_path}", *SHORT, devices=3)
     three, one = ([entry["loss"] for entry in logged(workdir)] for workdir in (tmp_path, trained))
@@ -78,6 +79,7 @@ def test_every_stage_runs_alike_on_devices_that_do_not_divide_the_episode(traine
     assert abs(len(predictions(tmp_path)) - len(predictions(trained))) <= 3
 
 
+@pytest.mark.slow
 def test_the_ablation_reuses_the_pretraining_run(trained, command, validation_set, tmp_path):
     shutil.copytree(trained, tmp_path / "ablation" / "seed0")
     shutil.copytree(validation_set / "bats", tmp_path / "set" / "bats")
