@@ -1,6 +1,7 @@
 """Flags made from settings, their flagfiles, and their help."""
 
 import dataclasses
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -78,4 +79,4 @@ def _installed() -> str:
 
 def _with_home(value: object) -> object:
     """A shell leaves `~` alone after `=`."""
-    return str(Path(value).expanduser()) if isinstance(value, str) and value.startswith("~/") else value
+    return str(Path(value).expanduser()) if isinstance(value, str) and re.match(r"~$|~\w*/", value) else value
