@@ -18,7 +18,8 @@ def matcher(paths: Iterable[Path], *, preferred: Path | None = None) -> Callable
         written = PureWindowsPath(name)  # It takes either kind of slash.
         found = by_stem[reading.stem(written).casefold()]
         fits = [(path == preferred, *_agreement(path.resolve(), written)) for path in found]
-        return [path for path, fit in zip(found, fits, strict=True) if fit == max(fits)]
+        best = max(fits, default=None)
+        return [path for path, fit in zip(found, fits, strict=True) if fit == best]
 
     return matches
 

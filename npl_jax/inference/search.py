@@ -59,5 +59,5 @@ def search(
     shortest = min(shot.end_s - shot.start_s for shot in shots) * frame_rate
     min_length = config.shortest_share * shortest / step
     [runs] = events.find(probabilities(), thresholds=[config.threshold], min_length=min_length)
-    edges = np.array([(run.start, run.stop) for run in runs]).reshape(-1, 2) * step + support.query_start
+    edges = spans.table(runs) * step + support.query_start
     return [Event(*times) for times in (np.minimum(edges - 0.5, len(features) - 1) / frame_rate).tolist()]
